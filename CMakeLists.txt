@@ -1,0 +1,51 @@
+cmake_minimum_required(VERSION 3.24)
+project(ortops VERSION 0.1.0 LANGUAGES CXX)
+
+option(ORTOPS_WERROR "Treat warnings as errors" OFF)
+
+if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+  set(CMAKE_BUILD_TYPE Release)
+endif()
+set(CMAKE_CXX_STANDARD 17)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+
+find_package(Threads REQUIRED)
+include(cmake/xsimd.cmake)
+
+add_library(ortops_options INTERFACE)
+target_include_directories(ortops_options INTERFACE ortops)
+target_compile_definitions(ortops_options INTERFACE ORTOPS_VERSION="${PROJECT_VERSION}")
+target_link_libraries(ortops_options INTERFACE xsimd Threads::Threads)
+if(MSVC)
+  set(cxx_flags /W3 /fp:precise /openmp:experimental /bigobj)
+else()
+  # Geometry must round as it is written, so nothing is fused unless a kernel asks for it.
+  set(cxx_flags -ffp-contract=off -fno-trapping-math -fno-math-errno -fopenmp-simd -Wall -Wextra
+                $<$<BOOL:${ORTOPS_WERROR}>:-Werror>)
+endif()
+target_compile_options(ortops_options INTERFACE "$<$<COMPILE_LANGUAGE:CXX>:${cxx_flags}>")
+
+file(GLOB sources CONFIGURE_DEPENDS
+     ortops/core/*.cc ortops/cpu/*.cc ortops/ops/*.cc ortops/ort/*.cc ortops/capi/*.cc)
+add_library(ortops SHARED ${sources})
+target_link_libraries(ortops PRIVATE ortops_options)
+include(cmake/instruction_sets.cmake)
+
+if(CMAKE_SYSTEM_NAME STREQUAL "Linux")
+  # ONNX Runtime unloads a library with the options that named it, but our threads and the
+  # operator tables must stay.
+  target_link_options(ortops PRIVATE
+    LINKER:--version-script=${PROJECT_SOURCE_DIR}/ortops/exports.map LINKER:-z,nodelete)
+endif()
+
+if(SKBUILD)
+  install(TARGETS ortops LIBRARY DESTINATION ortops RUNTIME DESTINATION ortops)
+else()
+  include(GNUInstallDirs)
+  install(TARGETS ortops)
+endif()

@@ -1,0 +1,65 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+
+#include "core/tensor.h"
+
+namespace ortops {
+
+enum class Device : int32_t { kCpu = 0, kCuda = 1 };
+
+// What one run borrows from its host, ONNX Runtime or PyTorch: threads, memory and a stream.
+class Context {
+ public:
+  using Task = void (*)(void* state, size_t index);
+
+  Context(Device device, int threads, void* stream)
+      : device_(device), threads_(threads), stream_(stream) {}
+  Context(const Context&) = delete;
+  Context& operator=(const Context&) = delete;
+  virtual ~Context() = default;
+
+  Device device() const { return device_; }
+  int threads() const { return threads_; }  // An upper bound: ONNX Runtime does not tell.
+  void* stream() const { return stream_; }
+
+  // Calls `task` for each index below `count`, and waits. `task` must not throw.
+  virtual void parallel_for(size_t count, Task task, void* state) = 0;
+
+  // Scratch on the device, aligned to 64 bytes. Any thread may call these. Failure throws.
+  virtual void* allocate(size_t bytes) = 0;
+  virtual void release(void* memory) noexcept = 0;
+
+  // Memory for the output that `description` describes.
+  virtual void* allocate_output(size_t index, const Tensor& description) = 0;
+
+ private:
+  Device device_;
+  int threads_;
+  void* stream_;
+};
+
+// Uninitialised scratch that is given back at the end of its scope.
+template <class T>
+class Scratch {
+ public:
+  Scratch(Context& context, int64_t count)
+      : memory_(count > 0 ? static_cast<T*>(context.allocate(size_t(count) * sizeof(T))) : nullptr,
+                Release{&context}) {}
+
+  T* get() const { return memory_.get(); }
+  T* operator->() const { return get(); }
+  T& operator*() const { return *get(); }
+  T& operator[](int64_t index) const { return get()[index]; }
+
+ private:
+  struct Release {
+    Context* context;
+    void operator()(T* memory) const { context->release(memory); }
+  };
+  std::unique_ptr<T, Release> memory_;
+};
+
+}  // namespace ortops

@@ -1,0 +1,95 @@
+// What an operator declares (Schema) and implements (Operator).
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "core/attributes.h"
+#include "core/context.h"
+#include "core/tensor.h"
+
+namespace ortops {
+
+enum class PortType {
+  kFeature,   // One of the schema's feature types, the same throughout a node.
+  kGeometry,  // The feature type; or float32, beside float16 features.
+  kInt32,
+  kInt64,
+};
+
+enum class Arity { kRequired, kOptional, kVariadic };
+
+// An input or an output.
+struct Port {
+  const char* name;
+  PortType type;
+  // For inputs this is enforced: the rank, each number, and that a name is one size throughout the
+  // node. No dimensions means any shape.
+  std::vector<const char*> dimensions;
+  const char* doc;
+  Arity arity = Arity::kRequired;
+  bool differentiable = false;  // An input that has a gradient.
+  bool any_layout = false;      // An input that may be channels-last, or an output that follows it.
+
+  Port optional() const { return with(&Port::arity, Arity::kOptional); }
+  Port variadic() const { return with(&Port::arity, Arity::kVariadic); }
+  Port with_gradient() const { return with(&Port::differentiable, true); }
+  Port in_any_layout() const { return with(&Port::any_layout, true); }
+
+ private:
+  template <class T>
+  Port with(T Port::* field, T value) const {
+    Port copy = *this;
+    copy.*field = value;
+    return copy;
+  }
+};
+
+// One node's computation. It is immutable, so any number of threads may run it at once.
+class Operator {
+ public:
+  Operator() = default;
+  Operator(const Operator&) = delete;
+  Operator& operator=(const Operator&) = delete;
+  virtual ~Operator() = default;
+
+  // Makes the checks that the ports cannot express, and gives the shape of every declared output.
+  // A size that depends on the data is kUnknown.
+  virtual std::vector<Shape> infer(const Tensors& inputs) const = 0;
+
+  // Outputs that the node lacks are absent. Those of unknown size are described but not allocated.
+  virtual void forward(const Tensors& inputs, const Tensors& outputs, Context& context) const = 0;
+
+  // Given the gradient of the first output, fills those of `gradients` that are present: one for
+  // each input, in its layout and its compute type.
+  virtual void backward(const Tensors& inputs, const Tensor& output_gradient,
+                        const Tensors& gradients, Context& context) const;
+};
+
+struct Schema {
+  using Factory = std::unique_ptr<Operator> (*)(const Attributes&, size_t output_count);
+
+  const char* name = nullptr;
+  const char* doc = nullptr;
+  std::vector<const char*> domains;  // Exporters write the first.
+  std::vector<DType> feature_types = {DType::kFloat32, DType::kFloat16, DType::kFloat64};
+  std::vector<Port> inputs;
+  std::vector<Port> outputs;
+  std::vector<Attribute> attributes;
+  bool runs_on_cuda = true;
+  Factory create = nullptr;
+
+  // A variadic input comes last, and stands for all further positions.
+  const Port& input(size_t index) const { return inputs[lesser(index, inputs.size() - 1)]; }
+};
+
+// The factory of an operator that needs only its attributes.
+template <class Op>
+std::unique_ptr<Operator> create(const Attributes& attributes, size_t /*output_count*/) {
+  return std::make_unique<Op>(attributes);
+}
+
+// The types that `type` may have in a node whose features are of type `feature`.
+std::vector<DType> allowed_dtypes(PortType type, DType feature);
+
+}  // namespace ortops

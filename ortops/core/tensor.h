@@ -1,0 +1,65 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "core/scalar.h"
+
+namespace ortops {
+
+// The values are ONNX's, so that no boundary has to translate them.
+enum class DType : int32_t {
+  kAbsent = 0,
+  kFloat32 = 1,
+  kInt32 = 6,
+  kInt64 = 7,
+  kFloat16 = 10,
+  kFloat64 = 11,
+};
+
+// During shape inference a dimension may be negative: kUnknown, or below that a symbol of the
+// caller's, which an output can inherit.
+using Shape = std::vector<int64_t>;
+constexpr int64_t kUnknown = -1;
+
+inline bool is_known(int64_t dimension) { return dimension >= 0; }
+inline bool differ(int64_t a, int64_t b) { return is_known(a) && is_known(b) && a != b; }
+
+// A view of dense memory that someone else owns.
+struct Tensor {
+  void* data = nullptr;
+  DType dtype = DType::kAbsent;
+  Shape shape;
+  bool channels_last = false;  // The shape is [N,C,H,W], but memory is ordered N, H, W, C.
+
+  bool present() const { return dtype != DType::kAbsent; }
+  int64_t size() const;
+  size_t bytes() const;
+
+  template <class S>
+  S* as() const {
+    return static_cast<S*>(data);
+  }
+};
+using Tensors = std::vector<Tensor>;
+
+std::string to_string(DType dtype);
+std::string to_string(const Shape& shape);
+
+// Fails unless the size in bytes of a tensor of this shape fits an integer with room to spare.
+void check_size(const char* name, const Shape& shape);
+
+inline DType compute_dtype(DType dtype) {
+  return dtype == DType::kFloat16 ? DType::kFloat32 : dtype;
+}
+
+// Calls `visit` with a value of the C++ type of a floating-point `dtype`.
+template <class Visit>
+void with_float_type(DType dtype, const Visit& visit) {
+  if (dtype == DType::kFloat16) return visit(Half{});
+  if (dtype == DType::kFloat32) return visit(float{});
+  return visit(double{});
+}
+
+}  // namespace ortops

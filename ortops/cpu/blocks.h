@@ -1,0 +1,146 @@
+// A block is some channels of a region, in the form in which the kernels read or write them.
+#pragma once
+
+#include "cpu/kernels.h"
+#include "cpu/regions.h"
+
+namespace ortops::cpu {
+
+// The most channels in a block. It bounds each worker's buffers.
+constexpr int64_t kMaxBlockChannels = 256;
+
+// One of `packed` and `planar` has data.
+template <class S>
+struct Block {
+  PixelIndex index;
+  int64_t first_channel;
+  int64_t channels;
+  Pixels<Compute<S>> packed;
+  Pixels<S> planar;
+};
+
+template <class E>
+Pixels<const E> read_only(const Pixels<E>& pixels) {
+  return {pixels.data, pixels.pixel_stride, pixels.channel_stride, pixels.channels};
+}
+
+// Numbers the pixels of a rectangle row by row, and cell after cell.
+inline PixelIndex index_of(const Rect& rect) {
+  PixelIndex index{0, uint32_t(rect.area()), uint32_t(rect.x.size()), 1};
+  index.origin -= index.at(rect.y.begin, rect.x.begin);
+  return index;
+}
+
+// A map and its data. It makes blocks, and copies between itself and the packed ones.
+template <class S>
+class BlockSource {
+ public:
+  using T = Compute<S>;
+
+  BlockSource(const MapView& view, S* data) : view_(view), data_(data) {}
+
+  const MapView& view() const { return view_; }
+
+  // Whether blocks of this region need scratch. Channels-last data is packed already.
+  bool needs_copy(const Region& region) const {
+    return region.packed && region.rect.area() > 0 && !is_packed();
+  }
+
+  int64_t pixels(const Region& region) const { return view_.cells * region.rect.area(); }
+
+  // Padding aligns each pixel's vectors, and is left out where it would cost much memory.
+  int64_t pixel_stride(const Region& region, int64_t channels) const {
+    const int64_t padded = round_up(channels, kernels<S>().lanes);
+    return (padded - channels) * pixels(region) * int64_t{sizeof(T)} <= 2 << 20 ? padded : channels;
+  }
+
+  int64_t scratch_size(const Region& region, int64_t channels) const {
+    return needs_copy(region) ? pixels(region) * pixel_stride(region, channels) : 0;
+  }
+
+  Block<S> block(const Region& region, int64_t first, int64_t channels, T* scratch) const {
+    Block<S> block{{}, first, channels, {}, {}};
+    if (needs_copy(region)) {
+      block.index = index_of(region.rect);
+      block.packed = {scratch, pixel_stride(region, channels), 1, channels};
+      return block;
+    }
+    const MapLayout& layout = view_.layout;
+    // A pixel's cells are neighbours in channels-last data, so its pixels are numbered by element.
+    const int64_t step = view_.cells > 1 ? layout.pixel_stride : 1;
+    block.index = {0, uint32_t(layout.channel_stride), uint32_t(layout.width * step),
+                   uint32_t(step)};
+    const Pixels<S> in_place{data_ + view_.offset(region.slice, first), layout.pixel_stride / step,
+                             view_.channel_stride(), channels};
+    if constexpr (std::is_same_v<S, T>) {
+      if (is_packed()) {
+        block.packed = in_place;
+        return block;
+      }
+    }
+    block.planar = in_place;
+    return block;
+  }
+
+  // A region is copied in lines, any range of which a thread can take.
+  int64_t lines(const Region& region) const {
+    return region.rect.y.size() * (view_.channels_last ? 1 : view_.cells);
+  }
+
+  void pack(const Region& region, const Block<S>& block, int64_t begin, int64_t end) const {
+    const Kernels<S>& simd = kernels<S>();
+    for_each_run(region, block, begin, end, [&](Matrix<S> map, Matrix<T> packed, int64_t pixels) {
+      (is_pixel_major() ? simd.copy : simd.pack)({map.data, map.stride}, packed, block.channels,
+                                                 pixels);
+    });
+  }
+
+  // Only for S = T. Channels-last data then needs no copy unless it has cells.
+  void add_to_map(const Region& region, const Block<S>& block) const {
+    for_each_run(region, block, 0, lines(region), [&](Matrix<S> map, Matrix<T> packed, int64_t n) {
+      kernels<S>().unpack_add({packed.data, packed.stride}, map, block.channels, n);
+    });
+  }
+
+ private:
+  bool is_pixel_major() const { return view_.channels_last && view_.cells == 1; }
+  bool is_packed() const { return std::is_same_v<S, T> && is_pixel_major(); }
+
+  // Calls copy(part of the map, part of the block, pixels) for runs that cover the lines.
+  template <class Copy>
+  void for_each_run(const Region& region, const Block<S>& block, int64_t begin, int64_t end,
+                    const Copy& copy) const {
+    const MapLayout& layout = view_.layout;
+    const Rect& rect = region.rect;
+    const int64_t width = rect.x.size();
+    const int64_t stride = block.packed.pixel_stride;
+    S* const planes = data_ + view_.offset(region.slice, block.first_channel);
+    for (int64_t line = begin, rows = 1; line < end; line += rows) {
+      const int64_t row = line % rect.y.size();
+      S* const map = planes + layout.offset(0, line / rect.y.size(),
+                                            (rect.y.begin + row) * layout.width + rect.x.begin);
+      T* const packed = block.packed.data + line * width * stride;
+      if (is_pixel_major()) {
+        copy({map, layout.pixel_stride}, {packed, stride}, width);
+      } else if (view_.channels_last) {
+        for (int64_t x = 0; x < width; ++x) {
+          copy({map + x * layout.pixel_stride, view_.cells},
+               {packed + x * stride, rect.area() * stride}, view_.cells);
+        }
+      } else {
+        if (width == layout.width) rows = lesser(end - line, rect.y.size() - row);
+        // The kernel goes over a run once for each vector of channels, so it has to stay in cache.
+        constexpr int64_t kRun = 1024;
+        for (int64_t p = 0; p < rows * width; p += kRun) {
+          copy({map + p, view_.channel_stride()}, {packed + p * stride, stride},
+               lesser(kRun, rows * width - p));
+        }
+      }
+    }
+  }
+
+  MapView view_;
+  S* data_;
+};
+
+}  // namespace ortops::cpu

@@ -1,0 +1,239 @@
+// Turns the sample grid of a piece into tables of taps.
+#pragma once
+
+#include <algorithm>
+#include <limits>
+
+#include "cpu/roi_grids.h"
+
+namespace ortops::cpu {
+
+template <class T>
+class GridTaps {
+ public:
+  GridTaps(const RoiGrids<T>& grids, const SampledMap<T>& map, Context& context)
+      : grids_(grids), sampling_(grids.sampling()), map_(map), work_(context, 1) {}
+
+  template <class Consume>
+  void for_each_table(const Piece& piece, const PixelIndex& index, const Consume& consume) {
+    const RoiGrid<T>& grid = grids_.grid(piece.roi);
+    TapTable<T>& table = work_->table;
+    map_.index = index;
+    list_bins(piece);
+    list_starts(piece, grid);
+    table.bins = piece.bins;
+    table.stride = kPieceBins;
+    if (fill_whole_bins(grid)) {
+      for (int bin = 0; grids_.deformed() && bin < piece.bins; ++bin) {
+        // Only a bin without samples can have a NaN offset.
+        if (table.counts[bin] == 0) table.factors[bin] = empty_value(piece, bin, grid);
+      }
+      consume(table, TablePlace{});
+      return;
+    }
+    for (int bin = 0; bin < piece.bins; ++bin) stream_bin(piece, bin, grid, consume);
+  }
+
+ private:
+  // The most pixels over which a long bin's taps are merged.
+  static constexpr int64_t kMergedPixels = 128 * 128;
+
+  struct Workspace {
+    TapTable<T> table;
+    PieceGrid<T> bins;
+    PieceGrid<T> samples;
+    alignas(64) int32_t rows[kPieceBins];
+    alignas(64) int32_t columns[kPieceBins];
+    int64_t parts[kPieceBins];
+    double merged[kMergedPixels];
+  };
+
+  // What depends on the bins alone. Lanes past the last bin repeat it.
+  void list_bins(const Piece& piece) {
+    if (piece.first_bin == listed_bin_) return;
+    listed_bin_ = piece.first_bin;
+    auto i = int32_t(piece.first_bin / sampling_.pooled_w);
+    auto j = int32_t(piece.first_bin % sampling_.pooled_w);
+    for (int bin = 0; bin < kPieceBins; ++bin) {
+      work_->rows[bin] = i;
+      work_->columns[bin] = j;
+      work_->bins.cells[bin] = sampling_.cells() > 1 ? uint32_t(sampling_.cell(i, j)) : 0;
+      if (grids_.deformed()) work_->parts[bin] = sampling_.template part<T>(i, j);
+      if (bin + 1 < piece.bins && ++j == sampling_.pooled_w) {
+        j = 0;
+        ++i;
+      }
+    }
+    work_->bins.bins = piece.bins;
+  }
+
+  void list_starts(const Piece& piece, const RoiGrid<T> grid) {
+    Workspace& work = *work_;
+    const auto lanes = int(round_up(piece.bins, kMaxLanes));
+    for (int bin = 0; bin < lanes; ++bin) {
+      work.bins.u_starts[bin] = grid.u.start(work.columns[bin]);
+      work.bins.v_starts[bin] = grid.v.start(work.rows[bin]);
+    }
+    if (!grids_.deformed()) return;
+    const float scale = sampling_.offset_scale;
+    for (int bin = 0; bin < lanes; ++bin) {
+      const Point<T> offset = grids_.offset(piece.roi, work.parts[bin]);
+      work.bins.u_starts[bin] += grid.u.shift(offset.x, scale);
+      work.bins.v_starts[bin] += grid.v.shift(offset.y, scale);
+    }
+  }
+
+  // The factor that gives the result of a bin with no sample on the map.
+  T empty_value(const Piece& piece, int bin, const RoiGrid<T>& grid) const {
+    if (sampling_.takes_max) return grid.samples() == 0 ? T(kMaxSeed) : T(0);
+    if (!grids_.deformed()) return 0;
+    const Point<T> offset = grids_.offset(piece.roi, work_->parts[bin]);
+    return is_nan(offset.x) || is_nan(offset.y) ? std::numeric_limits<T>::quiet_NaN() : T(0);
+  }
+
+  // Returns false if the bins have too many taps for one table.
+  bool fill_whole_bins(const RoiGrid<T>& grid) {
+    TapTable<T>& table = work_->table;
+    if (!sampling_.rotated() && !sampling_.takes_max) {
+      return greater(grid.u.count, grid.v.count) <= kMaxFoldedSamples &&
+             kernels<T>().folded_taps(work_->bins, grid, map_, sampling_.drops_outside(), table);
+    }
+    if (4 * grid.samples() > kMaxBinTaps) return false;
+    int taps = 0;
+    bool dropped = false;
+    for (int32_t p = 0; p < grid.v.count; ++p) {
+      for (int32_t q = 0; q < grid.u.count; ++q, taps += 4) {
+        dropped |= kernels<T>().point_taps(work_->bins, grid.u.within(q), grid.v.within(p),
+                                           grid.placement, map_, taps, table);
+      }
+    }
+    std::fill_n(table.counts, table.bins, taps);
+    if (dropped) remove_dropped(table, taps);
+    std::fill_n(table.factors, table.bins, mean_factor<T>(false, taps / 4, 0));
+    for (int bin = 0; sampling_.takes_max && bin < table.bins; ++bin) {
+      table.factors[bin] = max_seed(table.counts[bin] < taps);
+    }
+    return true;
+  }
+
+  // A sample off the map takes part in a maximum as 0.
+  static T max_seed(bool any_dropped) { return any_dropped ? T(0) : T(kMaxSeed); }
+
+  // A bin with many samples goes out in parts, so that memory and rounding errors stay bounded.
+  template <class Consume>
+  void stream_bin(const Piece& piece, int bin, const RoiGrid<T>& grid, const Consume& consume) {
+    TapTable<T>& table = work_->table;
+    const Point<T> start{work_->bins.u_starts[bin], work_->bins.v_starts[bin]};
+    const Rect rect =
+        rect_read(map_, grids_.rotation(grid), sample_extent(grid.u, {start.x, start.x}),
+                  sample_extent(grid.v, {start.y, start.y}));
+    table.bins = 1;
+    table.stride = 1;
+    if (rect.area() == 0) {
+      table.counts[0] = 0;
+      table.factors[0] = empty_value(piece, bin, grid);
+      consume(table, TablePlace{bin});
+      return;
+    }
+
+    const int32_t kept = sampling_.drops_outside() ? count_kept(grid, start, map_) : 0;
+    const T factor = mean_factor<T>(sampling_.drops_outside(), int32_t(grid.samples()), kept);
+    TablePlace place{bin};
+    const auto emit = [&](bool any_dropped, bool last) {
+      table.factors[0] = sampling_.takes_max ? max_seed(any_dropped) : factor;
+      place.closes = last;
+      consume(table, place);
+      place.opens = false;
+    };
+    SampledMap<T> map = map_;
+    map.index.origin += work_->bins.cells[bin] * map.index.cell_step;
+    // Adding many samples to one pixel of a gradient, one by one, would lose accuracy.
+    if (!sampling_.takes_max && rect.area() <= lesser(kMergedPixels, grid.samples() / 4)) {
+      stream_merged(grid, start, rect, map, emit);
+    } else {
+      stream_samples(grid, start, map, emit);
+    }
+  }
+
+  // Fills the table with the taps of up to kPieceBins samples at a time.
+  template <class Emit>
+  void stream_samples(const RoiGrid<T> grid, Point<T> start, const SampledMap<T>& map,
+                      const Emit& emit) {
+    TapTable<T>& table = work_->table;
+    PieceGrid<T>& samples = work_->samples;
+    int32_t p = 0;
+    int32_t q = 0;
+    while (p < grid.v.count) {
+      int count = 0;
+      while (count < kPieceBins && p < grid.v.count) {
+        const int run = lesser(kPieceBins - count, grid.u.count - q);
+        for (int k = 0; k < run; ++k) samples.u_starts[count + k] = start.x + grid.u.within(q + k);
+        std::fill_n(samples.v_starts + count, run, start.y + grid.v.within(p));
+        count += run;
+        q = (q + run) % grid.u.count;
+        p += q == 0 ? 1 : 0;
+      }
+      std::fill(samples.u_starts + count, samples.u_starts + kPieceBins, samples.u_starts[0]);
+      std::fill(samples.v_starts + count, samples.v_starts + kPieceBins, samples.v_starts[0]);
+      samples.bins = count;
+      const bool dropped = kernels<T>().point_taps(samples, 0, 0, grid.placement, map, 0, table);
+      table.counts[0] = 4 * count;
+      if (dropped || count < kPieceBins || sampling_.takes_max) list_by_sample(count);
+      emit(dropped, p == grid.v.count);
+    }
+  }
+
+  // Turns four rows of taps into one list, sample by sample, without those off the map.
+  void list_by_sample(int count) {
+    TapTable<T>& table = work_->table;
+    constexpr int kSpare = 4 * kPieceBins;
+    int taps = 0;
+    for (int sample = 0; sample < count; ++sample) {
+      for (int corner = 0; corner < 4; ++corner) {
+        table.pixels[kSpare + taps + corner] = table.pixels[corner * kPieceBins + sample];
+        table.weights[kSpare + taps + corner] = table.weights[corner * kPieceBins + sample];
+      }
+      taps += table.pixels[sample] != kDropped ? 4 : 0;
+    }
+    std::copy_n(table.pixels + kSpare, taps, table.pixels);
+    std::copy_n(table.weights + kSpare, taps, table.weights);
+    table.counts[0] = taps;
+  }
+
+  // Sums each pixel's weights in double, and fills the table with one tap for each.
+  template <class Emit>
+  void stream_merged(const RoiGrid<T>& grid, Point<T> start, const Rect& rect,
+                     const SampledMap<T>& map, const Emit& emit) {
+    TapTable<T>& table = work_->table;
+    double* const merged = work_->merged;
+    std::fill_n(merged, rect.area(), 0.0);
+    SampledMap<T> window = map;
+    window.index = index_of(rect);
+    stream_samples(grid, start, window, [&](bool /*any_dropped*/, bool /*last*/) {
+      for (int tap = 0; tap < table.counts[0]; ++tap) merged[table.pixels[tap]] += table.weights[tap];
+    });
+    int32_t& taps = table.counts[0];
+    taps = 0;
+    for (int32_t y = rect.y.begin; y < rect.y.end; ++y) {
+      for (int32_t x = rect.x.begin; x < rect.x.end; ++x) {
+        const double weight = merged[window.index.at(y, x)];
+        table.pixels[taps] = map.index.at(y, x);
+        table.weights[taps] = T(weight);
+        taps += weight != 0 ? 1 : 0;
+        if (taps == kMaxBinTaps) {
+          emit(false, false);
+          taps = 0;
+        }
+      }
+    }
+    emit(false, true);
+  }
+
+  const RoiGrids<T>& grids_;
+  Sampling sampling_;
+  SampledMap<T> map_;
+  Scratch<Workspace> work_;
+  int64_t listed_bin_ = -1;
+};
+
+}  // namespace ortops::cpu

@@ -1,0 +1,160 @@
+// The SIMD kernels: leaf loops on raw memory, compiled from simd/ once per instruction set.
+// They neither allocate, throw nor start threads, and they touch no byte outside their arguments.
+#pragma once
+
+#include <cstdint>
+
+#include "geometry/sampling.h"
+
+namespace ortops::cpu {
+
+// A RoI is pooled in pieces of up to this many bins, which keeps its tables and results in L1.
+constexpr int kPieceBins = 64;
+// A multiple of every vector's lane count.
+constexpr int kMaxLanes = 16;
+// A longer sum is split, and its parts are added in double.
+constexpr int kMaxBinTaps = 256;
+constexpr int kMaxFoldedSamples = 32;
+
+template <class E>
+struct Matrix {
+  E* data;
+  int64_t stride;
+};
+
+// Some channels of a map. Channel c of pixel p is data[p * pixel_stride + c * channel_stride].
+template <class E>
+struct Pixels {
+  E* data;
+  int64_t pixel_stride;
+  int64_t channel_stride;
+  int64_t channels;
+};
+
+// Numbers the pixels of a region. `origin` wraps around, so that the first pixel gets 0.
+struct PixelIndex {
+  uint32_t origin;
+  uint32_t cell_step;
+  uint32_t row_step;
+  uint32_t column_step;
+
+  ORTOPS_INLINE uint32_t at(int32_t y, int32_t x) const {
+    return origin + uint32_t(y) * row_step + uint32_t(x) * column_step;
+  }
+};
+
+// Marks the taps of a sample that is off the map.
+constexpr uint32_t kDropped = ~uint32_t{0};
+
+// Each bin as a weighted sum of pixels. Tap t of bin b is at [t * stride + b], so that the
+// geometry vectorises across bins.
+template <class T>
+struct TapTable {
+  alignas(64) uint32_t pixels[kMaxBinTaps * kPieceBins];
+  alignas(64) T weights[kMaxBinTaps * kPieceBins];
+  alignas(64) int32_t counts[kPieceBins];
+  alignas(64) T factors[kPieceBins];  // Multiplies the sum, or starts the maximum.
+  int bins;
+  int stride;
+};
+
+template <class T>
+struct SampledMap {
+  MapAxis<T> x;
+  MapAxis<T> y;
+  PixelIndex index;
+};
+
+// The samples of a piece's bins. The arrays are filled up to a multiple of kMaxLanes.
+template <class T>
+struct PieceGrid {
+  alignas(64) T u_starts[kPieceBins];
+  alignas(64) T v_starts[kPieceBins];
+  alignas(64) uint32_t cells[kPieceBins];
+  int bins;
+};
+
+// RoIPool's windows for a piece.
+struct Windows {
+  Interval x[kPieceBins];
+  Interval y[kPieceBins];
+  int bins;
+  PixelIndex index;
+  int64_t map_width;
+};
+
+// Lines to scan, which lie side by side: step t of line l is at [t * stride + l].
+struct Columns {
+  int64_t length;
+  int64_t stride;
+  int64_t lines;
+  bool reverse;
+  bool minimum;
+};
+
+// S is the element type of the tensors. A packed block is pixel-major (channel_stride is 1), and so
+// vectorises over channels; a planar one is read where it lies.
+template <class S>
+struct Kernels {
+  using T = Compute<S>;
+
+  int lanes;
+
+  // `from` is [channels, pixels] and `to` is [pixels, channels], or the other way around.
+  void (*pack)(Matrix<const S> from, Matrix<T> to, int64_t channels, int64_t pixels);
+  void (*unpack)(Matrix<const T> from, Matrix<S> to, int64_t channels, int64_t pixels);
+  void (*unpack_add)(Matrix<const T> from, Matrix<T> to, int64_t channels, int64_t pixels);
+  // Both are [pixels, channels].
+  void (*copy)(Matrix<const S> from, Matrix<T> to, int64_t channels, int64_t pixels);
+
+  // Writes four rows of taps, from `first_tap` on, for the samples at (du, dv) from each start.
+  // Returns whether any is kDropped.
+  bool (*point_taps)(const PieceGrid<T>& piece, T du, T dv, const Placement<T>& placement,
+                     const SampledMap<T>& map, int first_tap, TapTable<T>& table);
+  // Fills the table for an upright grid, with one tap per pixel where samples share pixels.
+  // Returns false if a bin would have too many.
+  bool (*folded_taps)(const PieceGrid<T>& piece, const RoiGrid<T>& grid, const SampledMap<T>& map,
+                      bool drops_outside, TapTable<T>& table);
+
+  // Results and gradients are [bins, channels], with rows padded to whole vectors.
+  // With `takes_max`, every four taps are a sample, and a bin is the largest of its samples.
+  void (*gather_packed)(const TapTable<T>& table, bool takes_max, Pixels<const T> from,
+                        Matrix<T> results);
+  void (*gather_planar)(const TapTable<T>& table, bool takes_max, Pixels<const S> from,
+                        Matrix<T> results);
+  void (*scatter)(const TapTable<T>& table, Matrix<const T> gradients, Pixels<T> to);
+
+  // `argmaxes` may be null, and has the stride of `results`.
+  void (*max_packed)(const Windows& windows, Pixels<const T> from, Matrix<T> results,
+                     int32_t* argmaxes);
+  void (*max_planar)(const Windows& windows, Pixels<const S> from, Matrix<T> results,
+                     int32_t* argmaxes);
+
+  // `indices` may be null, and must be for a reverse scan. Rows are contiguous lines.
+  void (*scan_columns)(const Columns& columns, const S* x, S* y, int64_t* indices);
+  void (*scan_rows)(const Columns& rows, const S* x, S* y, int64_t* indices);
+  void (*scan_columns_backward)(const Columns& columns, const S* x, const S* dy, T* dx);
+};
+
+struct KernelSet {
+  const char* instruction_set;
+  Kernels<Half> float16;
+  Kernels<float> float32;
+  Kernels<double> float64;
+};
+
+// The widest that both the processor and ORTOPS_MAX_ISA allow. Fails if that variable is invalid.
+const KernelSet& active_kernels();
+
+template <class S>
+const Kernels<S>& kernels() {
+  if constexpr (std::is_same_v<S, Half>) {
+    return active_kernels().float16;
+  } else if constexpr (std::is_same_v<S, float>) {
+    return active_kernels().float32;
+  } else {
+    return active_kernels().float64;
+  }
+}
+
+}  // namespace ortops::cpu

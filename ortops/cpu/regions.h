@@ -1,0 +1,62 @@
+// Decides which parts of a map are worth transposing to pixel-major order, and for which RoIs.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "geometry/jobs.h"
+
+namespace ortops::cpu {
+
+struct Rect {
+  Interval x;
+  Interval y;
+
+  int64_t area() const { return int64_t{x.size()} * y.size(); }
+};
+
+// A map as a pooling operator sees it: `channels` are those of the output.
+//
+// Position-sensitive pooling reads `cells` planes for each of them, which count as one taller
+// plane. Each class of offsets has its own samples and its own share of the channels, and so each
+// of the `slices` of an image counts as an image.
+struct MapView {
+  MapLayout layout;
+  int64_t channels;
+  int64_t cells = 1;
+  int64_t slices = 1;
+  bool channels_last = false;
+
+  int64_t channel_stride() const { return cells * layout.channel_stride; }
+  int64_t offset(int64_t slice, int64_t channel) const {
+    return layout.offset(slice / slices, (slice % slices * channels + channel) * cells, 0);
+  }
+};
+
+// Fails if the map is too large for the pixel indices of the kernels.
+MapView view_of(const Tensor& map, int64_t channels, int64_t cells = 1, int64_t slices = 1);
+
+// What one RoI reads from one slice of a map.
+struct Footprint {
+  int64_t roi;  // Its place in the output, counted in slices.
+  int64_t slice;
+  Rect rect;             // Holds every pixel that it reads.
+  double packed_cycles;  // For each vector of channels.
+  double planar_cycles;  // For each channel.
+};
+
+// A run of footprints that are pooled from one rectangle.
+struct Region {
+  int64_t slice;
+  Rect rect;
+  const Footprint* footprints;
+  int64_t count;
+  bool packed;
+  double cycles;
+};
+
+// Sorts the footprints, so that neighbours follow each other, and groups them by slice. The plan
+// does not depend on the number of threads, and so neither do the results.
+std::vector<Region> plan_regions(std::vector<Footprint>& footprints, const MapView& map, int lanes);
+
+}  // namespace ortops::cpu

@@ -1,0 +1,91 @@
+// Each image is pooled as one RoI, whose bins are the cells of the map.
+#include "cpu/cpu.h"
+#include "cpu/roi_errors.h"
+#include "cpu/tap_workers.h"
+
+namespace ortops::cpu {
+namespace {
+
+template <class T>
+class CellTaps {
+ public:
+  CellTaps(const CellSampleJob& job, Context& context)
+      : job_(job), layout_(map_layout(job.features)), table_(context, 1), points_(context, 6) {}
+
+  template <class Consume>
+  void for_each_table(const Piece& piece, const PixelIndex& index, const Consume& consume) {
+    const int points = job_.sampling.points + 1;
+    const int64_t first_cell = piece.roi * layout_.height * layout_.width;
+    for (int lane = 0; lane < round_up(piece.bins, kMaxLanes); ++lane) {
+      const int64_t cell = piece.first_bin + lesser(lane, piece.bins - 1);
+      const CellBox<T> box = cell_box(job_.sampling, reals<T>(job_.boxes), first_cell + cell);
+      // The cell's own value is one more sample, which falls on its centre.
+      const Point<T> own{T(cell % layout_.width), T(cell / layout_.width)};  // NOLINT(*-division)
+      for (int point = 0; point < points; ++point) {
+        const Point<T> position = point == 0 ? own : box.point(point - 1);
+        points_[point].u_starts[lane] = position.x;
+        points_[point].v_starts[lane] = position.y;
+      }
+    }
+
+    const SampledMap<T> map{map_axis(layout_.width, T(1)), map_axis(layout_.height, T(1)), index};
+    TapTable<T>& table = *table_;
+    table.bins = piece.bins;
+    table.stride = kPieceBins;
+    bool dropped = false;
+    for (int point = 0; point < points; ++point) {
+      points_[point].bins = piece.bins;
+      dropped |= kernels<T>().point_taps(points_[point], 0, 0, {}, map, 4 * point, table);
+    }
+    std::fill_n(table.counts, piece.bins, 4 * points);
+    std::fill_n(table.factors, piece.bins, T(1));
+    if (dropped) remove_dropped(table, 4 * points);
+    consume(table, TablePlace{});
+  }
+
+ private:
+  const CellSampleJob& job_;
+  MapLayout layout_;
+  Scratch<TapTable<T>> table_;
+  Scratch<PieceGrid<T>> points_;
+};
+
+template <class T>
+void check_boxes(const CellSampleJob& job) {
+  const Shape& shape = job.boxes.shape;
+  const float scale = job.sampling.spatial_scale;
+  for (int64_t cell = 0, cells = job.boxes.size() / 5; cell < cells; ++cell) {
+    const RoiFault fault = read_box(reals<T>(job.boxes), cell * 5, true, T(scale)).fault;
+    if (fault == RoiFault::kNone) continue;
+    const std::string label = concatenate("boxes[", cell / shape[2] / shape[1], ',',
+                                          cell / shape[2] % shape[1], ',', cell % shape[2], ']');
+    reject_box(fault, label, job.boxes, cell, shape[0], scale);
+  }
+}
+
+}  // namespace
+
+void sample_cells(const CellSampleJob& job, const Tensor& y, Context& context) {
+  with_float_type(y.dtype, [&](auto element) {
+    using S = decltype(element);
+    using T = Compute<S>;
+    check_boxes<T>(job);
+    if (y.size() == 0) return;
+    const MapView view = view_of(job.features, y.shape[1]);
+    const Rect whole{{0, int32_t(view.layout.width)}, {0, int32_t(view.layout.height)}};
+    const auto cells = double(whole.area());
+    std::vector<Footprint> images;
+    for (int64_t image = 0; image < view.layout.images; ++image) {
+      images.push_back(
+          tap_footprint(image, image, whole, cells, cells * 4 * (job.sampling.points + 1)));
+    }
+    const auto make_worker = [&] {
+      return std::make_unique<GatherWorker<S, S, CellTaps<T>>>(
+          CellTaps<T>(job, context), false, view.channels, whole.area(), y.as<S>(), context);
+    };
+    read_map<S>(BlockSource<S>(view, job.features.as<S>()), std::move(images), whole.area(),
+                make_worker, context);
+  });
+}
+
+}  // namespace ortops::cpu

@@ -1,0 +1,103 @@
+// Applies a table of taps to a map, and its transpose to the map's gradient.
+#pragma once
+
+#include "cpu/simd/channel_groups.h"
+
+namespace ortops::cpu::ORTOPS_ISA {
+
+// Eight independent sums hide the latency of the multiply-add.
+constexpr int kGatherVectors = 8;
+
+template <bool kTakesMax, class Group, class T, class E>
+void gather_group(const Group group, const TapTable<T>& table, const E* from, int64_t pixel_stride,
+                  Matrix<T> results) {
+  using Value = typename Group::Value;
+  constexpr int kCount = Group::kCount;
+  const int64_t stride = table.stride;
+  const int bins = table.bins;
+  for (int bin = 0; bin < bins; ++bin) {
+    Value sums[kCount];
+    const auto sum_taps = [&](int64_t first, int64_t count) ORTOPS_LAMBDA {
+      unroll<kCount>([&](auto k) ORTOPS_LAMBDA { sums[k] = Value(0); });
+      for (int64_t tap = bin + first * stride; count > 0; --count, tap += stride) {
+        const E* pixel = from + table.pixels[tap] * pixel_stride;
+        const Value weight(table.weights[tap]);
+        unroll<kCount>([&](auto k) ORTOPS_LAMBDA {
+          sums[k] = Group::multiply_add(weight, group.read(pixel, k), sums[k]);
+        });
+      }
+    };
+    T* row = results.data + bin * results.stride;
+    const Value factor(table.factors[bin]);
+    if constexpr (kTakesMax) {
+      unroll<kCount>([&](auto k) ORTOPS_LAMBDA { Group::write_row(row, k, factor); });
+      for (int first = 0; first < table.counts[bin]; first += 4) {
+        sum_taps(first, 4);
+        unroll<kCount>([&](auto k) ORTOPS_LAMBDA {
+          Group::write_row(row, k, Group::larger(sums[k], Group::read_row(row, k)));
+        });
+      }
+    } else {
+      sum_taps(0, table.counts[bin]);
+      unroll<kCount>([&](auto k) ORTOPS_LAMBDA { Group::write_row(row, k, sums[k] * factor); });
+    }
+  }
+}
+
+template <class T>
+void gather_packed(const TapTable<T>& table, bool takes_max, Pixels<const T> from,
+                   Matrix<T> results) {
+  specialise(takes_max, [&](auto max) {
+    for_each_packed_group<T, kGatherVectors>(from.channels, [&](auto group, int64_t first) {
+      gather_group<max>(group, table, from.data + first, from.pixel_stride,
+                        Matrix<T>{results.data + first, results.stride});
+    });
+  });
+}
+
+template <class S, class T = Compute<S>>
+void gather_planar(const TapTable<T>& table, bool takes_max, Pixels<const S> from,
+                   Matrix<T> results) {
+  specialise(takes_max, [&](auto max) {
+    for_each_planar_group<S>(from.channels, from.channel_stride, [&](auto group, int64_t first) {
+      gather_group<max>(group, table, from.data + first * from.channel_stride, from.pixel_stride,
+                        Matrix<T>{results.data + first, results.stride});
+    });
+  });
+}
+
+template <class Group, class T>
+void scatter_group(const Group group, const TapTable<T>& table, Matrix<const T> gradients, T* to,
+                   int64_t pixel_stride) {
+  using Value = typename Group::Value;
+  constexpr int kCount = Group::kCount;
+  const int64_t stride = table.stride;
+  for (int bin = 0; bin < table.bins; ++bin) {
+    Value shares[kCount];
+    unroll<kCount>([&](auto k) ORTOPS_LAMBDA {
+      shares[k] = Group::read_row(gradients.data + bin * gradients.stride, k) * table.factors[bin];
+    });
+    for (int64_t tap = bin, count = table.counts[bin]; count > 0; --count, tap += stride) {
+      T* pixel = to + table.pixels[tap] * pixel_stride;
+      const Value weight(table.weights[tap]);
+      unroll<kCount>([&](auto k) ORTOPS_LAMBDA {
+        group.write(pixel, k, Group::multiply_add(weight, shares[k], group.read(pixel, k)));
+      });
+    }
+  }
+}
+
+template <class T>
+void scatter(const TapTable<T>& table, Matrix<const T> gradients, Pixels<T> to) {
+  const auto body = [&](auto group, int64_t first) {
+    scatter_group(group, table, Matrix<const T>{gradients.data + first, gradients.stride},
+                  to.data + first * to.channel_stride, to.pixel_stride);
+  };
+  if (to.channel_stride == 1) {
+    for_each_packed_group<T, kGatherVectors>(to.channels, body);
+  } else {
+    for_each_planar_group<T>(to.channels, to.channel_stride, body);
+  }
+}
+
+}  // namespace ortops::cpu::ORTOPS_ISA

@@ -1,0 +1,39 @@
+// Compiled once per instruction set, with ORTOPS_ISA naming it.
+#include "cpu/simd/gather.h"
+#include "cpu/simd/scan.h"
+#include "cpu/simd/taps.h"
+#include "cpu/simd/transpose.h"
+#include "cpu/simd/window_max.h"
+
+namespace ortops::cpu::ORTOPS_ISA {
+namespace {
+
+template <class S, class T = Compute<S>>
+constexpr Kernels<S> kernels_for() {
+  Kernels<S> table{};
+  table.lanes = kLanes<T>;
+  table.pack = pack<S>;
+  table.unpack = unpack<S, false>;
+  table.unpack_add = unpack<T, true>;
+  table.copy = copy<S>;
+  table.point_taps = point_taps<T>;
+  table.folded_taps = folded_taps<T>;
+  table.gather_packed = gather_packed<T>;
+  table.gather_planar = gather_planar<S>;
+  table.scatter = scatter<T>;
+  table.max_packed = max_packed<T>;
+  table.max_planar = max_planar<S>;
+  table.scan_columns = scan_columns<S>;
+  table.scan_rows = scan_rows<S>;
+  table.scan_columns_backward = scan_columns_backward<S>;
+  return table;
+}
+
+constexpr KernelSet kKernelSet = {ORTOPS_ISA_NAME, kernels_for<Half>(), kernels_for<float>(),
+                                  kernels_for<double>()};
+
+}  // namespace
+
+const KernelSet& kernel_set() { return kKernelSet; }  // NOLINT(misc-use-internal-linkage)
+
+}  // namespace ortops::cpu::ORTOPS_ISA

@@ -1,0 +1,238 @@
+// Vectors of the instruction set being compiled, and what xsimd lacks for them: float16, partial
+// loads and stores, and a maximum with a fixed rule for NaN. All intrinsics are in this file.
+#pragma once
+
+#include <type_traits>
+#include <utility>
+#include <xsimd/xsimd.hpp>
+
+#include "cpu/kernels.h"
+
+#if XSIMD_WITH_AVX512BW
+#define ORTOPS_X86(name) _mm512_##name
+#elif XSIMD_WITH_AVX2
+#define ORTOPS_X86(name) _mm256_##name
+#elif XSIMD_WITH_SSE2
+#define ORTOPS_X86(name) _mm_##name
+#endif
+
+// Lambdas in inner loops must be inlined, or their vectors go through memory.
+#if defined(__GNUC__)
+#define ORTOPS_LAMBDA __attribute__((always_inline))
+#else
+#define ORTOPS_LAMBDA
+#endif
+
+// Each instruction set has its own namespace, so that the linker cannot mix up their functions.
+namespace ortops::cpu::ORTOPS_ISA {
+
+template <class T>
+using Vec = xsimd::batch<T>;
+template <class T>
+using Index = xsimd::as_integer_t<T>;
+template <class T>
+constexpr int kLanes = int(Vec<T>::size);
+template <class T>
+constexpr bool kIsFloat = std::is_same_v<T, float>;
+
+template <int kValue>
+using Int = std::integral_constant<int, kValue>;
+
+template <class Body, int... kIndices>
+ORTOPS_INLINE void unroll(const Body& body, std::integer_sequence<int, kIndices...> /*unused*/) {
+  (body(Int<kIndices>{}), ...);
+}
+
+// Calls `body` with each constant below kCount, which keeps arrays of vectors in registers.
+template <int kCount, class Body>
+ORTOPS_INLINE void unroll(const Body& body) {
+  unroll(body, std::make_integer_sequence<int, kCount>{});
+}
+
+// Calls `body` with `flag` as a constant.
+template <class Body>
+ORTOPS_INLINE void specialise(bool flag, const Body& body) {
+  flag ? body(std::true_type{}) : body(std::false_type{});
+}
+
+// 0, 1, 2, ...
+template <class I>
+ORTOPS_INLINE Vec<I> lane_numbers() {
+  struct Identity {
+    static constexpr I get(size_t lane, size_t /*size*/) { return I(lane); }
+  };
+  return xsimd::make_batch_constant<I, Identity>().as_batch();
+}
+
+template <class T>
+ORTOPS_INLINE xsimd::batch_bool<T> first_lanes(int count) {
+  return xsimd::batch_bool_cast<T>(lane_numbers<Index<T>>() < Vec<Index<T>>(count));
+}
+
+ORTOPS_INLINE void prefetch([[maybe_unused]] const void* base, [[maybe_unused]] int64_t bytes = 0) {
+#if defined(__GNUC__)
+  // The address may lie outside the tensor, which only integer arithmetic may express.
+  // NOLINTNEXTLINE(performance-no-int-to-ptr)
+  __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(base) + bytes));
+#endif
+}
+
+template <class T>
+ORTOPS_INLINE Vec<T> load(const T* from) {
+  return Vec<T>::load_unaligned(from);
+}
+
+template <class T>
+ORTOPS_INLINE void store(T* to, Vec<T> value) {
+  value.store_unaligned(to);
+}
+
+ORTOPS_INLINE Vec<float> load(const Half* from) {
+#if XSIMD_WITH_AVX512BW
+  return _mm512_cvtph_ps(_mm256_loadu_si256(reinterpret_cast<const __m256i*>(from)));
+#elif XSIMD_WITH_AVX2
+  return _mm256_cvtph_ps(_mm_loadu_si128(reinterpret_cast<const __m128i*>(from)));
+#elif XSIMD_WITH_NEON64
+  return vcvt_f32_f16(vreinterpret_f16_u16(vld1_u16(&from->bits)));
+#else
+  float lanes[kLanes<float>];
+  for (int lane = 0; lane < kLanes<float>; ++lane) lanes[lane] = widen(from[lane]);
+  return load(lanes);
+#endif
+}
+
+ORTOPS_INLINE void store(Half* to, Vec<float> value) {
+#if XSIMD_WITH_AVX512BW
+  _mm256_storeu_si256(reinterpret_cast<__m256i*>(to), _mm512_cvtps_ph(value, 0));
+#elif XSIMD_WITH_AVX2
+  _mm_storeu_si128(reinterpret_cast<__m128i*>(to), _mm256_cvtps_ph(value, 0));
+#elif XSIMD_WITH_NEON64
+  vst1_u16(&to->bits, vreinterpret_u16_f16(vcvt_f16_f32(value)));
+#else
+  float lanes[kLanes<float>];
+  store(lanes, value);
+  for (int lane = 0; lane < kLanes<float>; ++lane) to[lane] = to_half(lanes[lane]);
+#endif
+}
+
+template <class S>
+ORTOPS_INLINE Compute<S> load_one(const S* from) {
+#if XSIMD_WITH_AVX2
+  if constexpr (std::is_same_v<S, Half>) {
+    return _mm_cvtss_f32(_mm_cvtph_ps(_mm_cvtsi32_si128(from->bits)));
+  }
+#endif
+  return widen(*from);
+}
+
+// Reads `count` elements, and gives zeros in the other lanes.
+template <class S>
+ORTOPS_INLINE Vec<Compute<S>> load_first(const S* from, int count) {
+  using T = Compute<S>;
+#if XSIMD_WITH_AVX512BW
+  const auto mask = uint16_t((1U << count) - 1);
+  if constexpr (std::is_same_v<S, Half>) {
+    return _mm512_cvtph_ps(_mm256_maskz_loadu_epi16(mask, from));
+  } else if constexpr (kIsFloat<T>) {
+    return _mm512_maskz_loadu_ps(mask, from);
+  } else {
+    return _mm512_maskz_loadu_pd(uint8_t(mask), from);
+  }
+#else
+#if XSIMD_WITH_AVX2
+  const auto mask = xsimd::batch_bool_cast<Index<T>>(first_lanes<T>(count));
+  if constexpr (std::is_same_v<S, float>) return _mm256_maskload_ps(from, mask);
+  if constexpr (std::is_same_v<S, double>) return _mm256_maskload_pd(from, mask);
+#endif
+  if (count == kLanes<T>) return load(from);
+  S lanes[kLanes<T>];
+  unroll<kLanes<T>>([&](auto lane) ORTOPS_LAMBDA { lanes[lane] = lane < count ? from[lane] : S{}; });
+  return load(lanes);
+#endif
+}
+
+template <class S>
+ORTOPS_INLINE void store_first(S* to, Vec<Compute<S>> value, int count) {
+  using T = Compute<S>;
+#if XSIMD_WITH_AVX512BW
+  const auto mask = uint16_t((1U << count) - 1);
+  if constexpr (std::is_same_v<S, Half>) {
+    _mm256_mask_storeu_epi16(to, mask, _mm512_cvtps_ph(value, 0));
+  } else if constexpr (kIsFloat<T>) {
+    _mm512_mask_storeu_ps(to, mask, value);
+  } else {
+    _mm512_mask_storeu_pd(to, uint8_t(mask), value);
+  }
+#else
+  // AVX2 has a masked store, but on AMD processors it is slower than this.
+  if (count == kLanes<T>) return store(to, value);
+  S lanes[kLanes<T>];
+  store(lanes, value);
+  unroll<kLanes<T> - 1>([&](auto lane) ORTOPS_LAMBDA {
+    if (lane < count) memcpy(to + lane, lanes + lane, sizeof(S));
+  });
+#endif
+}
+
+// Lane i of the result is lane Pattern::get(i) of `low` and `high` laid end to end.
+template <class Pattern, class T>
+ORTOPS_INLINE Vec<T> mix(Vec<T> low, Vec<T> high) {
+  const auto lanes = xsimd::make_batch_constant<xsimd::as_unsigned_integer_t<T>, Pattern>();
+#if XSIMD_WITH_AVX512BW
+  // xsimd 14.1 takes some AVX-512 patterns for simpler ones, and gives wrong lanes.
+  if constexpr (kIsFloat<T>) {
+    return _mm512_permutex2var_ps(low, lanes.as_batch(), high);
+  } else {
+    return _mm512_permutex2var_pd(low, lanes.as_batch(), high);
+  }
+#else
+  return xsimd::shuffle(low, high, lanes);
+#endif
+}
+
+// The larger of the two, and `otherwise` if they tie or either is NaN.
+template <class T>
+ORTOPS_INLINE Vec<T> max_or(Vec<T> value, Vec<T> otherwise) {
+#ifdef ORTOPS_X86
+  if constexpr (kIsFloat<T>) {
+    return ORTOPS_X86(max_ps)(value, otherwise);
+  } else {
+    return ORTOPS_X86(max_pd)(value, otherwise);
+  }
+#else
+  return xsimd::select(value > otherwise, value, otherwise);
+#endif
+}
+
+template <class T>
+ORTOPS_INLINE Vec<T> min_or(Vec<T> value, Vec<T> otherwise) {
+#ifdef ORTOPS_X86
+  if constexpr (kIsFloat<T>) {
+    return ORTOPS_X86(min_ps)(value, otherwise);
+  } else {
+    return ORTOPS_X86(min_pd)(value, otherwise);
+  }
+#else
+  return xsimd::select(value < otherwise, value, otherwise);
+#endif
+}
+
+template <class T>
+ORTOPS_INLINE Vec<Index<T>> select_index(xsimd::batch_bool<T> condition, Vec<Index<T>> if_true,
+                                         Vec<Index<T>> if_false) {
+  return xsimd::select(xsimd::batch_bool_cast<Index<T>>(condition), if_true, if_false);
+}
+
+// Widens each lane to int64, and stores the first `count`.
+template <class I>
+ORTOPS_INLINE void store_indices(int64_t* to, Vec<I> indices, int count) {
+  I lanes[kLanes<I>];
+  store(lanes, indices);
+  if (count == kLanes<I>) {
+    for (int lane = 0; lane < kLanes<I>; ++lane) to[lane] = lanes[lane];
+  } else {
+    for (int lane = 0; lane < count; ++lane) to[lane] = lanes[lane];
+  }
+}
+
+}  // namespace ortops::cpu::ORTOPS_ISA

@@ -1,0 +1,105 @@
+// RoIPool's maximum over each window. NaN is skipped, and the first of equal maxima wins.
+#pragma once
+
+#include "cpu/simd/channel_groups.h"
+
+namespace ortops::cpu::ORTOPS_ISA {
+
+// The largest value that each lane has seen, and where.
+template <class T, bool kArgmax>
+struct RunningMax {
+  Vec<T> best;
+  Vec<Index<T>> where;
+
+  ORTOPS_INLINE void reset(bool empty_window) {
+    best = Vec<T>(empty_window ? T(0) : lowest_finite<T>());
+    where = Vec<Index<T>>(-1);
+  }
+  ORTOPS_INLINE void see(Vec<T> value, Vec<Index<T>> position) {
+    if constexpr (kArgmax) where = select_index<T>(value > best, position, where);
+    best = max_or(value, best);
+  }
+};
+
+template <bool kArgmax, class Group, class T>
+void max_group(const Group group, const Windows& windows, const T* from, int64_t pixel_stride,
+               Matrix<T> results, int32_t* argmaxes) {
+  constexpr int kCount = Group::kCount;
+  const int64_t row_stride = windows.index.row_step * pixel_stride;
+  for (int bin = 0; bin < windows.bins; ++bin) {
+    const Interval x = windows.x[bin];
+    const Interval y = windows.y[bin];
+    const bool empty = x.end <= x.begin || y.end <= y.begin;
+    RunningMax<T, kArgmax> maxima[kCount];
+    unroll<kCount>([&](auto k) ORTOPS_LAMBDA { maxima[k].reset(empty); });
+    int64_t line = windows.index.at(y.begin, x.begin) * pixel_stride;
+    for (int32_t row = y.begin; row < y.end && !empty; ++row, line += row_stride) {
+      const T* pixel = from + line;
+      for (int32_t column = x.begin; column < x.end; ++column, pixel += pixel_stride) {
+        const Vec<Index<T>> position(Index<T>(row * windows.map_width + column));
+        unroll<kCount>([&](auto k) ORTOPS_LAMBDA { maxima[k].see(group.read(pixel, k), position); });
+      }
+    }
+    unroll<kCount>([&](auto k) ORTOPS_LAMBDA {
+      Group::write_row(results.data + bin * results.stride, k, maxima[k].best);
+      if constexpr (kArgmax) {
+        maxima[k].where.store_unaligned(argmaxes + bin * results.stride + k * kLanes<T>);
+      }
+    });
+  }
+}
+
+template <class T>
+void max_packed(const Windows& windows, Pixels<const T> from, Matrix<T> results,
+                int32_t* argmaxes) {
+  specialise(argmaxes != nullptr, [&](auto argmax) {
+    constexpr bool kArgmax = decltype(argmax)::value;
+    for_each_packed_group<T, kArgmax ? 4 : 8>(from.channels, [&](auto group, int64_t first) {
+      max_group<kArgmax>(group, windows, from.data + first, from.pixel_stride,
+                         Matrix<T>{results.data + first, results.stride},
+                         kArgmax ? argmaxes + first : nullptr);
+    });
+  });
+}
+
+// One window of one plane, vectorised along its rows.
+template <bool kArgmax, class S, class T = Compute<S>>
+ORTOPS_INLINE void max_in_plane(const S* plane, int64_t width, Interval x, Interval y, T* result,
+                                int32_t* argmax) {
+  RunningMax<T, kArgmax> maximum;
+  maximum.reset(x.size() == 0 || y.size() == 0);
+  const int rest = x.size() % kLanes<T>;
+  const auto in_rest = first_lanes<T>(rest);
+  for (int64_t row = y.begin; row < y.end; ++row) {
+    int64_t pixel = row * width + x.begin;
+    const auto positions = [&]() ORTOPS_LAMBDA {
+      return kArgmax ? lane_numbers<Index<T>>() + Index<T>(pixel) : Vec<Index<T>>(0);
+    };
+    for (const int64_t end = pixel + x.size() - rest; pixel < end; pixel += kLanes<T>) {
+      maximum.see(load(plane + pixel), positions());
+    }
+    maximum.see(xsimd::select(in_rest, load_first(plane + pixel, rest), maximum.best), positions());
+  }
+  *result = xsimd::reduce_max(maximum.best);
+  if constexpr (kArgmax) {
+    *argmax = int32_t(xsimd::reduce_min(
+        select_index<T>(maximum.best == *result, maximum.where, Vec<Index<T>>(INT32_MAX))));
+  }
+}
+
+template <class S, class T = Compute<S>>
+void max_planar(const Windows& windows, Pixels<const S> from, Matrix<T> results,
+                int32_t* argmaxes) {
+  specialise(argmaxes != nullptr, [&](auto argmax) {
+    for (int64_t c = 0; c < from.channels; ++c) {
+      for (int bin = 0; bin < windows.bins; ++bin) {
+        const int64_t slot = bin * results.stride + c;
+        max_in_plane<argmax>(from.data + c * from.channel_stride, windows.map_width, windows.x[bin],
+                             windows.y[bin], results.data + slot,
+                             argmax ? argmaxes + slot : nullptr);
+      }
+    }
+  });
+}
+
+}  // namespace ortops::cpu::ORTOPS_ISA

@@ -1,0 +1,214 @@
+#include "cpu/traverse.h"
+
+#include <algorithm>
+
+#include "cpu/parallel.h"
+
+namespace ortops::cpu {
+namespace {
+
+// A block up to this size is packed and used by one thread, out of its L2 cache.
+constexpr int64_t kPrivateBytes = 1 << 20;
+// A block that all threads share should fit the L3 cache.
+constexpr int64_t kSharedBytes = 16 << 20;
+// Each block repeats the geometry, so blocks are narrower than this only to save memory.
+constexpr int64_t kWideEnough = 64;
+
+// The width of equal blocks, in whole vectors if possible, that are at most `most` channels wide.
+int64_t block_width(int64_t channels, int64_t most) {
+  most = clamped<int64_t>(most, 1, kMaxBlockChannels);
+  if (channels <= most || most < kMaxLanes) return lesser(channels, most);
+  const int64_t blocks = ceil_div(channels, most - most % kMaxLanes);
+  return round_up(ceil_div(channels, blocks), kMaxLanes);
+}
+
+template <class S>
+int64_t channels_within(int64_t bytes, const BlockSource<S>& map, const Region& region) {
+  if (!map.needs_copy(region)) return kMaxBlockChannels;
+  return bytes / (map.pixels(region) * int64_t{sizeof(Compute<S>)});
+}
+
+template <class S>
+int64_t shared_width(const BlockSource<S>& map, const Region& region) {
+  const MapView& view = map.view();
+  // Widening float16 doubles it, and the copy must not outgrow the map.
+  const int64_t map_bytes = view.layout.images * view.layout.image_stride * int64_t{sizeof(S)};
+  return block_width(view.channels,
+                     lesser(greater(channels_within(kSharedBytes, map, region), kWideEnough),
+                            channels_within(map_bytes + kPrivateBytes, map, region)));
+}
+
+double total_cycles(const std::vector<Region>& regions) {
+  double cycles = 0;
+  for (const Region& region : regions) cycles += region.cycles;
+  return cycles;
+}
+
+// Pieces are numbered through all the RoIs of a region.
+int64_t count_pieces(const Region& region, int64_t bins) {
+  return region.count * ceil_div(bins, kPieceBins);
+}
+
+template <class S>
+void visit_pieces(PieceWorker<S>& worker, const Region& region, const Block<S>& block, int64_t bins,
+                  int64_t begin, int64_t end) {
+  const int64_t per_roi = ceil_div(bins, kPieceBins);
+  for (int64_t piece = begin; piece < end; ++piece) {
+    const int64_t first_bin = piece % per_roi * kPieceBins;
+    worker.visit({region.footprints[piece / per_roi].roi, first_bin,
+                  int(lesser<int64_t>(kPieceBins, bins - first_bin))},
+                 block);
+  }
+}
+
+// A thread's worker, and its block of scratch, which grows when a region needs more.
+template <class S>
+class PrivateBlocks {
+ public:
+  PrivateBlocks(const BlockSource<S>& map, const MakeWorker<S>& make_worker, Context& context)
+      : map_(map), context_(context), worker_(make_worker()), scratch_(context, 0) {}
+
+  Block<S> block(const Region& region, int64_t first_channel, int64_t width) {
+    const int64_t channels = lesser(width, map_.view().channels - first_channel);
+    const int64_t size = map_.scratch_size(region, channels);
+    if (size > capacity_) {
+      scratch_ = Scratch<Compute<S>>(context_, 0);
+      scratch_ = Scratch<Compute<S>>(context_, size);
+      capacity_ = size;
+    }
+    return map_.block(region, first_channel, channels, scratch_.get());
+  }
+
+  void visit_all(const Region& region, const Block<S>& block, int64_t bins) {
+    visit_pieces(*worker_, region, block, bins, 0, count_pieces(region, bins));
+  }
+
+ private:
+  const BlockSource<S>& map_;
+  Context& context_;
+  std::unique_ptr<PieceWorker<S>> worker_;
+  Scratch<Compute<S>> scratch_;
+  int64_t capacity_ = 0;
+};
+
+// All threads pack a block together, and then share out the pieces.
+template <class S>
+void read_together(const BlockSource<S>& map, const Region& region, int64_t bins,
+                   const MakeWorker<S>& make_worker, Context& context) {
+  const int64_t channels = map.view().channels;
+  const int64_t width = shared_width(map, region);
+  const int64_t last_width = channels - (ceil_div(channels, width) - 1) * width;
+  const Scratch<Compute<S>> scratch(
+      context, greater(map.scratch_size(region, width), map.scratch_size(region, last_width)));
+  const int threads = threads_for(region.cycles * double(width) / double(channels), context);
+  const int64_t pieces = count_pieces(region, bins);
+  const int64_t run = ceil_div(pieces, int64_t{threads} * 8);
+  for (int64_t first = 0; first < channels; first += width) {
+    const Block<S> block = map.block(region, first, lesser(width, channels - first), scratch.get());
+    if (map.needs_copy(region)) {
+      const int64_t lines = map.lines(region);
+      const double cycles = double(map.pixels(region) * block.channels) / double(lines) / 2;
+      for_each_range(context, lines, cycles,
+                     [&](int64_t begin, int64_t end) { map.pack(region, block, begin, end); });
+    }
+    run_workers(context, threads, ceil_div(pieces, run), [&] {
+      return [&, worker = make_worker()](int64_t task) {
+        visit_pieces(*worker, region, block, bins, task * run, lesser((task + 1) * run, pieces));
+      };
+    });
+  }
+}
+
+}  // namespace
+
+template <class S>
+void read_map(const BlockSource<S>& map, std::vector<Footprint> footprints, int64_t bins,
+              const MakeWorker<S>& make_worker, Context& context) {
+  const int64_t channels = map.view().channels;
+  const std::vector<Region> regions = plan_regions(footprints, map.view(), kernels<S>().lanes);
+  const double cycles = total_cycles(regions);
+  const int threads = threads_for(cycles, context);
+  // Tasks of at most this size leave no thread idle for long.
+  const double fair_cycles = threads == 1 ? cycles : cycles / threads / 2;
+
+  struct Task {
+    const Region* region;
+    int64_t first_channel;
+    int64_t width;
+  };
+  std::vector<Task> tasks;
+  for (const Region& region : regions) {
+    const int64_t wide_enough = lesser(channels, kWideEnough);
+    const int64_t fitting = channels_within(kPrivateBytes, map, region);
+    const auto fair = int64_t(double(channels) * lesser(fair_cycles / region.cycles, 1.0));
+    const bool shares_out = count_pieces(region, bins) >= 4;
+    if (fitting < (shares_out ? wide_enough : lesser<int64_t>(channels, kMaxLanes)) ||
+        (fair < wide_enough && shares_out)) {
+      read_together(map, region, bins, make_worker, context);
+      continue;
+    }
+    const int64_t width = block_width(channels, lesser(fitting, greater<int64_t>(fair, kMaxLanes)));
+    for (int64_t first = 0; first < channels; first += width) {
+      tasks.push_back({&region, first, width});
+    }
+  }
+
+  run_workers(context, threads, int64_t(tasks.size()), [&] {
+    return [&, own = PrivateBlocks<S>(map, make_worker, context)](int64_t index) mutable {
+      const Task& task = tasks[size_t(index)];
+      const Region& region = *task.region;
+      const Block<S> block = own.block(region, task.first_channel, task.width);
+      if (map.needs_copy(region)) map.pack(region, block, 0, map.lines(region));
+      own.visit_all(region, block, bins);
+    };
+  });
+}
+
+template <class T>
+void add_to_map(const BlockSource<T>& map, std::vector<Footprint> footprints, int64_t bins,
+                const MakeWorker<T>& make_worker, Context& context) {
+  const int64_t channels = map.view().channels;
+  const std::vector<Region> regions = plan_regions(footprints, map.view(), kernels<T>().lanes);
+  if (regions.empty()) return;
+  const int threads = threads_for(total_cycles(regions), context);
+
+  std::vector<size_t> slice_starts;
+  int64_t most = kMaxBlockChannels;
+  for (size_t index = 0; index < regions.size(); ++index) {
+    const Region& region = regions[index];
+    if (index == 0 || region.slice != regions[index - 1].slice) slice_starts.push_back(index);
+    most = lesser(most, channels_within(kSharedBytes / threads, map, region));
+  }
+  const auto slices = int64_t(slice_starts.size());
+  slice_starts.push_back(regions.size());
+  const int64_t fair = ceil_div(channels, ceil_div(threads, slices));
+  const int64_t width = block_width(
+      channels, round_up(lesser(greater(most, kWideEnough / 2), fair), kMaxLanes));
+  const int64_t blocks = ceil_div(channels, width);
+
+  run_workers(context, threads, slices * blocks, [&] {
+    return [&, own = PrivateBlocks<T>(map, make_worker, context)](int64_t task) mutable {
+      const auto slice = size_t(task / blocks);
+      for (size_t index = slice_starts[slice]; index < slice_starts[slice + 1]; ++index) {
+        const Region& region = regions[index];
+        const Block<T> block = own.block(region, task % blocks * width, width);
+        std::fill_n(block.packed.data, map.scratch_size(region, block.channels), T(0));
+        own.visit_all(region, block, bins);
+        if (map.needs_copy(region)) map.add_to_map(region, block);
+      }
+    };
+  });
+}
+
+template void read_map(const BlockSource<Half>&, std::vector<Footprint>, int64_t,
+                       const MakeWorker<Half>&, Context&);
+template void read_map(const BlockSource<float>&, std::vector<Footprint>, int64_t,
+                       const MakeWorker<float>&, Context&);
+template void read_map(const BlockSource<double>&, std::vector<Footprint>, int64_t,
+                       const MakeWorker<double>&, Context&);
+template void add_to_map(const BlockSource<float>&, std::vector<Footprint>, int64_t,
+                         const MakeWorker<float>&, Context&);
+template void add_to_map(const BlockSource<double>&, std::vector<Footprint>, int64_t,
+                         const MakeWorker<double>&, Context&);
+
+}  // namespace ortops::cpu

@@ -1,0 +1,84 @@
+// Visits every piece of every RoI with every block of channels, on the context's threads.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <vector>
+
+#include "core/context.h"
+#include "cpu/blocks.h"
+
+namespace ortops::cpu {
+
+// Up to kPieceBins bins of one RoI, in row-major order.
+struct Piece {
+  int64_t roi;
+  int64_t first_bin;
+  int bins;
+};
+
+// Each thread has its own, with its own buffers.
+template <class S>
+class PieceWorker {
+ public:
+  PieceWorker() = default;
+  PieceWorker(const PieceWorker&) = delete;
+  PieceWorker& operator=(const PieceWorker&) = delete;
+  virtual ~PieceWorker() = default;
+
+  virtual void visit(const Piece& piece, const Block<S>& block) = 0;
+};
+
+template <class S>
+using MakeWorker = std::function<std::unique_ptr<PieceWorker<S>>()>;
+
+// The workers read the blocks. `bins` is the number that each RoI has.
+template <class S>
+void read_map(const BlockSource<S>& map, std::vector<Footprint> footprints, int64_t bins,
+              const MakeWorker<S>& make_worker, Context& context);
+
+// The workers add to the blocks, and so to the map. A channel belongs to one thread, which takes
+// the RoIs in a fixed order: there are no atomics, and the sums are the same for any thread count.
+template <class T>
+void add_to_map(const BlockSource<T>& map, std::vector<Footprint> footprints, int64_t bins,
+                const MakeWorker<T>& make_worker, Context& context);
+
+// A piece's values for a block's channels, as [bins, channels], on their way to or from a tensor
+// of shape [RoIs, channels, bins].
+template <class T>
+class PieceBuffer {
+ public:
+  PieceBuffer(Context& context, int64_t channels, int64_t bins)
+      : channels_(channels),
+        bins_(bins),
+        values_(context, kPieceBins * round_up(lesser(channels, kMaxBlockChannels), kMaxLanes)) {}
+
+  template <class S>
+  Matrix<T> rows(const Block<S>& block) const {
+    return {values_.get(), round_up(block.channels, kMaxLanes)};
+  }
+
+  template <class Out, class S>
+  void store(const Piece& piece, const Block<S>& block, Out* tensor) const {
+    kernels<Out>().unpack({values_.get(), rows(block).stride}, {tensor + offset(piece, block), bins_},
+                          block.channels, piece.bins);
+  }
+
+  template <class In, class S>
+  void load(const Piece& piece, const Block<S>& block, const In* tensor) const {
+    kernels<In>().pack({tensor + offset(piece, block), bins_}, rows(block), block.channels,
+                       piece.bins);
+  }
+
+ private:
+  template <class S>
+  int64_t offset(const Piece& piece, const Block<S>& block) const {
+    return (piece.roi * channels_ + block.first_channel) * bins_ + piece.first_bin;
+  }
+
+  int64_t channels_;
+  int64_t bins_;
+  Scratch<T> values_;
+};
+
+}  // namespace ortops::cpu

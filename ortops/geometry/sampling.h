@@ -1,0 +1,195 @@
+// The geometry of every operator that interpolates: a RoI becomes a grid of sample positions.
+// Each expression keeps the original framework's order of operations, so that it rounds alike.
+#pragma once
+
+#include "geometry/bilinear.h"
+#include "geometry/roi.h"
+
+namespace ortops {
+
+constexpr int64_t kMaxSamples = int64_t{1} << 26;
+
+enum class BoxStyle : int32_t {
+  kCorners,         // x1, y1, x2, y2, as in RoIAlign.
+  kRoundedCorners,  // The same, rounded and inclusive, as in R-FCN.
+  kRotatedDegrees,  // cx, cy, w, h, angle.
+  kRotatedRadians,
+};
+
+// What sets one sampling operator apart from the others.
+struct Sampling {
+  BoxStyle style = BoxStyle::kCorners;
+  int32_t pooled_h = 1;
+  int32_t pooled_w = 1;
+  int32_t samples = 0;     // Along each side of a bin; 0 is one for each cell that it spans.
+  bool aligned = false;    // Shift by half a cell, and let boxes be smaller than one.
+  bool clockwise = false;  // On a map whose y axis points down.
+  bool takes_max = false;  // Of a bin's samples, in place of their mean.
+
+  // Position-sensitive pooling: a bin reads the planes of its cell in this grid.
+  int32_t group_h = 1;
+  int32_t group_w = 1;
+
+  // Deformation: offsets are [R, 2 * classes, part_h, part_w], and each class moves its share of
+  // the output channels.
+  int32_t part_h = 1;
+  int32_t part_w = 1;
+  int64_t classes = 1;
+  float offset_scale = 0;
+
+  ORTOPS_INLINE int64_t bins() const { return int64_t{pooled_h} * pooled_w; }
+  ORTOPS_INLINE int64_t cells() const { return int64_t{group_h} * group_w; }
+  ORTOPS_INLINE int64_t parts() const { return int64_t{part_h} * part_w; }
+  ORTOPS_INLINE bool rotated() const {
+    return style == BoxStyle::kRotatedDegrees || style == BoxStyle::kRotatedRadians;
+  }
+
+  // R-FCN leaves samples that are off the map out of the mean; RoIAlign counts them as zeros.
+  ORTOPS_INLINE bool drops_outside() const { return style == BoxStyle::kRoundedCorners; }
+
+  template <class T>
+  ORTOPS_INLINE MapAxis<T> axis(int64_t size) const {
+    return map_axis(size, drops_outside() ? T(0.5) : T(1));
+  }
+
+  ORTOPS_INLINE int64_t cell(int64_t i, int64_t j) const {
+    return i * group_h / pooled_h * group_w + j * group_w / pooled_w;
+  }
+
+  template <class T>
+  ORTOPS_INLINE int64_t part(int32_t i, int32_t j) const {
+    // Past 2^24 bins, the quotient can round up to 1.
+    return int64_t{lesser(int32_t(T(i) / T(pooled_h) * T(part_h)), part_h - 1)} * part_w +
+           lesser(int32_t(T(j) / T(pooled_w) * T(part_w)), part_w - 1);
+  }
+};
+
+// mmcv starts the maximum of a bin from this value.
+constexpr float kMaxSeed = -10000;
+
+// Sample q of a bin lies at (start(bin) + shift(offset)) + within(q).
+template <class T>
+struct SampleAxis {
+  T origin;
+  T length;
+  T bin_size;
+  int32_t count;
+  T phase;
+  T step_numerator;
+  T step_denominator;
+
+  ORTOPS_INLINE T start(int32_t bin) const { return origin + T(bin) * bin_size; }
+  ORTOPS_INLINE T shift(T offset, float scale) const { return offset * T(scale) * length; }
+  ORTOPS_INLINE T within(int32_t q) const {
+    return (T(q) + phase) * step_numerator / step_denominator;
+  }
+};
+
+template <class T>
+struct Point {
+  T x;
+  T y;
+};
+
+// From a box's own frame to the map.
+template <class T>
+struct Placement {
+  T cos = 1;
+  T sin = 0;
+  T cx = 0;
+  T cy = 0;
+
+  ORTOPS_INLINE T x(T u, T v) const { return u * cos + v * sin + cx; }
+  ORTOPS_INLINE T y(T u, T v) const { return v * cos - u * sin + cy; }
+};
+
+// Positive angles turn counter-clockwise on a map whose y axis points down.
+template <class T>
+ORTOPS_INLINE Placement<T> placement(T cx, T cy, T radians) {
+  return {T(cos(double(radians))), T(sin(double(radians))), cx, cy};
+}
+
+template <class T>
+struct RoiGrid {
+  RoiFault fault;
+  int64_t image;
+  SampleAxis<T> u;
+  SampleAxis<T> v;
+  Placement<T> placement;
+
+  ORTOPS_INLINE int64_t samples() const { return int64_t{u.count} * v.count; }
+};
+
+// `first` and `second` are the box's two lengths along this axis.
+template <class T>
+ORTOPS_INLINE SampleAxis<T> sample_axis(const Sampling& sampling, T first, T second, T scale,
+                                        int32_t bins) {
+  const T half_cell = sampling.aligned ? T(0.5) : T(0);
+  SampleAxis<T> axis{};
+  if (sampling.style == BoxStyle::kRoundedCorners) {
+    axis.origin = rounded(first) * scale - T(0.5);
+    axis.length = greater(((rounded(second) + 1) * scale - T(0.5)) - axis.origin, T(0.1));
+    axis.bin_size = axis.length / T(bins);
+    axis.count = sampling.samples;
+    axis.step_numerator = axis.bin_size / T(sampling.samples);
+    axis.step_denominator = 1;
+    return axis;
+  }
+  const T low = first * scale - half_cell;
+  axis.length = sampling.rotated() ? second * scale : (second * scale - half_cell) - low;
+  if (!sampling.aligned) axis.length = greater(axis.length, T(1));
+  axis.origin = sampling.rotated() ? -axis.length / 2 : low;
+  axis.bin_size = axis.length / T(bins);
+  axis.count = sampling.samples > 0
+                   ? sampling.samples
+                   : int32_t(clamped(ceil(double(axis.bin_size)), 0.0, 2.0 * kMaxSamples));
+  axis.phase = T(0.5);
+  axis.step_numerator = axis.bin_size;
+  axis.step_denominator = T(greater(axis.count, 1));
+  return axis;
+}
+
+template <class T>
+ORTOPS_INLINE RoiGrid<T> roi_grid(const Sampling& sampling, const Reals<T>& rois, int64_t row,
+                                  T scale, int64_t images) {
+  const Box<T> box = read_roi(rois, row, sampling.rotated(), scale, images);
+  RoiGrid<T> grid{box.fault, box.image, {}, {}, {}};
+  if (box.fault != RoiFault::kNone) return grid;
+  grid.u = sample_axis(sampling, box.lengths[0], box.lengths[2], scale, sampling.pooled_w);
+  grid.v = sample_axis(sampling, box.lengths[1], box.lengths[3], scale, sampling.pooled_h);
+  if (grid.samples() == 0) grid.u.count = grid.v.count = 0;
+  if (double(grid.samples()) * double(sampling.bins()) > double(kMaxSamples)) {
+    grid.fault = RoiFault::kTooManySamples;
+  }
+  // Rounding moves a corner by up to one pixel, which a large scale makes far.
+  if (!(magnitude(grid.u.length) + magnitude(grid.v.length) <= T(8 * kMaxCoordinate))) {
+    grid.fault = RoiFault::kTooFar;
+  }
+  if (sampling.rotated()) {
+    constexpr double kPi = 3.14159265358979323846;
+    const T half_cell = sampling.aligned ? T(0.5) : T(0);
+    const T radians =
+        sampling.style == BoxStyle::kRotatedDegrees ? T(double(box.angle) * kPi / 180) : box.angle;
+    if (!is_finite(radians)) grid.fault = RoiFault::kNotFinite;
+    grid.placement = placement(box.lengths[0] * scale - half_cell,
+                               box.lengths[1] * scale - half_cell,
+                               sampling.clockwise ? -radians : radians);
+  }
+  return grid;
+}
+
+// How many samples of an upright bin that starts at `start` are on the map, along one axis.
+template <class T>
+ORTOPS_INLINE int32_t count_kept(const SampleAxis<T>& axis, T start, const MapAxis<T>& map) {
+  int32_t kept = 0;
+  for (int32_t q = 0; q < axis.count; ++q) kept += map.contains(start + axis.within(q)) ? 1 : 0;
+  return kept;
+}
+
+// The factor that turns a bin's sum into its mean. `kept` of its samples are on the map.
+template <class T>
+ORTOPS_INLINE T mean_factor(bool drops_outside, int32_t samples, int32_t kept) {
+  return T(1) / T(greater(drops_outside ? kept : samples, 1));
+}
+
+}  // namespace ortops

@@ -1,0 +1,57 @@
+// RoIPool's geometry: a RoI becomes one window of whole cells for each bin.
+#pragma once
+
+#include "geometry/roi.h"
+
+namespace ortops {
+
+struct MaxPooling {
+  int32_t pooled_h;
+  int32_t pooled_w;
+  float spatial_scale;
+};
+
+template <class T>
+struct WindowAxis {
+  int64_t start;
+  T step;
+  int64_t size;  // Of the map.
+
+  ORTOPS_INLINE Interval window(int32_t bin) const {
+    // Both are positive, so the casts round down.
+    const T far_edge = T(bin + 1) * step;
+    const auto begin = int64_t(T(bin) * step);
+    const int64_t end = int64_t(far_edge) + (T(int64_t(far_edge)) < far_edge);
+    return {int32_t(clamped<int64_t>(begin + start, 0, size)),
+            int32_t(clamped<int64_t>(end + start, 0, size))};
+  }
+};
+
+template <class T>
+ORTOPS_INLINE WindowAxis<T> window_axis(T low, T high, T scale, int32_t bins, int64_t size) {
+  const auto start = int64_t(rounded(low * scale));
+  const int64_t length = greater<int64_t>(int64_t(rounded(high * scale)) - start + 1, 1);
+  return {start, T(length) / T(bins), size};
+}
+
+template <class T>
+struct RoiWindows {
+  RoiFault fault;
+  int64_t image;
+  WindowAxis<T> x;
+  WindowAxis<T> y;
+};
+
+template <class T>
+ORTOPS_INLINE RoiWindows<T> roi_windows(const MaxPooling& pooling, const Reals<T>& rois,
+                                        int64_t row, int64_t images, int64_t height,
+                                        int64_t width) {
+  const auto scale = T(pooling.spatial_scale);
+  const Box<T> box = read_roi(rois, row, false, scale, images);
+  if (box.fault != RoiFault::kNone) return {box.fault, 0, {}, {}};
+  return {RoiFault::kNone, box.image,
+          window_axis(box.lengths[0], box.lengths[2], scale, pooling.pooled_w, width),
+          window_axis(box.lengths[1], box.lengths[3], scale, pooling.pooled_h, height)};
+}
+
+}  // namespace ortops

@@ -1,0 +1,51 @@
+// Declarations and checks that several operators share.
+#pragma once
+
+#include <vector>
+
+#include "core/error.h"
+#include "core/operator.h"
+#include "geometry/roi.h"
+
+namespace ortops {
+
+inline std::vector<const char*> openmmlab_domains() { return {"mmcv", "mmdeploy"}; }
+
+inline Port features_port() {
+  return Port{"X", PortType::kFeature, {"N", "C", "H", "W"}, "Feature maps."}.in_any_layout();
+}
+
+inline Port upright_rois_port() {
+  return {"rois", PortType::kGeometry, {"R", "5"}, "Batch index, x1, y1, x2, y2."};
+}
+
+inline Port rotated_rois_port(const char* doc) {
+  return {"rois", PortType::kGeometry, {"R", "6"}, doc};
+}
+
+inline Port pooled_port(const char* height, const char* width, const char* channels = "C") {
+  return {"Y", PortType::kFeature, {"R", channels, height, width}, "The pooled features."};
+}
+
+inline Attribute height_attribute(const char* name) { return size_attribute(name, "Rows of bins."); }
+
+inline Attribute width_attribute(const char* name) {
+  return size_attribute(name, "Columns of bins.");
+}
+
+inline Attribute scale_attribute() {
+  return float_attribute("spatial_scale", "Cells of the map for each unit of the boxes.").positive();
+}
+
+inline Attribute sampling_ratio_attribute() {
+  return int_attribute("sampling_ratio",
+                       "Samples along each side of a bin; 0 or less gives one for each cell.");
+}
+
+inline void check_map_sides(const Tensor& map) {
+  if (map.shape[2] > kMaxCoordinate || map.shape[3] > kMaxCoordinate) {
+    fail("X has shape ", to_string(map.shape), ", but its sides are limited to 2^30");
+  }
+}
+
+}  // namespace ortops

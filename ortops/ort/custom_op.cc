@@ -1,0 +1,99 @@
+#include "ort/custom_op.h"
+
+#include <climits>
+
+#include "core/node.h"
+#include "ops/registry.h"
+#include "ort/node_info.h"
+#include "ort/session_context.h"
+
+namespace ortops::ort {
+namespace {
+
+const CustomOp& ours(const OrtCustomOp* op) { return *static_cast<const CustomOp*>(op); }
+
+class Kernel {
+ public:
+  Kernel(const CustomOp& op, const OrtApi& api, const OrtKernelInfo* info)
+      : api_(api),
+        device_(op.device),
+        node_(
+            *op.schema, [&](const char* name) { return read_attribute(api, info, name); },
+            count_outputs(api, info)) {}
+
+  OrtStatus* compute(OrtKernelContext* kernel_context) const {
+    return status_of(api_, node_.schema().name, [&] {
+      SessionContext context(api_, kernel_context, device_);
+      node_.forward(context.inputs(), context);
+    });
+  }
+
+ private:
+  const OrtApi& api_;
+  Device device_;
+  Node node_;
+};
+
+Characteristic characteristic(const Port& port) {
+  if (port.arity == Arity::kVariadic) return Characteristic::kVariadic;
+  return port.arity == Arity::kOptional ? Characteristic::kOptional : Characteristic::kRequired;
+}
+
+OrtCustomOp callbacks() {
+  using Op = const OrtCustomOp*;
+  OrtCustomOp table{};
+  table.version = kApiVersion;
+  table.GetName = [](Op op) { return ours(op).schema->name; };
+  table.GetExecutionProviderType = [](Op op) -> const char* {
+    return ours(op).device == Device::kCuda ? "CUDAExecutionProvider" : "CPUExecutionProvider";
+  };
+  table.GetInputTypeCount = [](Op op) { return ours(op).schema->inputs.size(); };
+  table.GetInputType = [](Op op, size_t index) { return ours(op).input_types[index]; };
+  table.GetInputCharacteristic = [](Op op, size_t index) {
+    return characteristic(ours(op).schema->inputs[index]);
+  };
+  table.GetInputMemoryType = [](Op, size_t) { return MemType::kDefault; };
+  table.GetOutputTypeCount = [](Op op) { return ours(op).schema->outputs.size(); };
+  table.GetOutputType = [](Op op, size_t index) {
+    return allowed_dtypes(ours(op).schema->outputs[index].type, ours(op).feature_type).front();
+  };
+  table.GetOutputCharacteristic = [](Op op, size_t index) {
+    return characteristic(ours(op).schema->outputs[index]);
+  };
+  table.GetVariadicInputMinArity = table.GetVariadicOutputMinArity = [](Op) { return 1; };
+  table.GetVariadicInputHomogeneity = table.GetVariadicOutputHomogeneity = [](Op) { return 1; };
+  table.GetStartVersion = [](Op) { return kOpsetVersion; };
+  table.GetEndVersion = [](Op) { return INT_MAX; };
+  table.CreateKernelV2 = [](Op op, const OrtApi* api, const OrtKernelInfo* info, void** kernel) {
+    return status_of(*api, ours(op).schema->name,
+                     [&] { *kernel = new Kernel(ours(op), *api, info); });
+  };
+  table.KernelComputeV2 = [](void* kernel, OrtKernelContext* context) {
+    return static_cast<const Kernel*>(kernel)->compute(context);
+  };
+  table.KernelDestroy = [](void* kernel) { delete static_cast<Kernel*>(kernel); };
+  return table;
+}
+
+}  // namespace
+
+std::vector<CustomOp> custom_ops(const Schema& schema, Device device) {
+  std::vector<CustomOp> ops;
+  ops.reserve(schema.feature_types.size());
+  for (const DType feature : schema.feature_types) {
+    ops.push_back({callbacks(), &schema, device, feature, {}});
+  }
+  for (const Port& port : schema.inputs) {
+    std::vector<CustomOp> extended;
+    for (const CustomOp& op : ops) {
+      for (const DType dtype : allowed_dtypes(port.type, op.feature_type)) {
+        extended.push_back(op);
+        extended.back().input_types.push_back(dtype);
+      }
+    }
+    ops = std::move(extended);
+  }
+  return ops;
+}
+
+}  // namespace ortops::ort

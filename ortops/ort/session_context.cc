@@ -1,0 +1,103 @@
+#include "ort/session_context.h"
+
+#include <thread>
+
+namespace ortops::ort {
+namespace {
+
+int processors() {
+  static const int count = greater(int(std::thread::hardware_concurrency()), 1);
+  return count;
+}
+
+void* stream_of(const OrtApi& api, const OrtKernelContext* kernel_context, Device device) {
+  void* stream = nullptr;
+  if (device == Device::kCuda) {
+    check(api, api.KernelContext_GetGPUComputeStream(kernel_context, &stream));
+  }
+  return stream;
+}
+
+const OrtMemoryInfo* host_memory(const OrtApi& api) {
+  static const OrtMemoryInfo* const memory = [&] {
+    OrtMemoryInfo* created = nullptr;
+    check(api, api.CreateCpuMemoryInfo(AllocatorType::kArena, MemType::kDefault, &created));
+    return created;
+  }();
+  return memory;
+}
+
+}  // namespace
+
+SessionContext::SessionContext(const OrtApi& api, OrtKernelContext* kernel_context, Device device)
+    : Context(device, processors(), stream_of(api, kernel_context, device)),
+      api_(api),
+      kernel_context_(kernel_context),
+      allocator_(nullptr, api.ReleaseAllocator) {}
+
+const OrtValue* SessionContext::input_value(size_t index) const {
+  const OrtValue* value = nullptr;
+  check(api_, api_.KernelContext_GetInput(kernel_context_, index, &value));
+  return value;
+}
+
+OrtValue* SessionContext::output_value(size_t index, const Shape& shape) const {
+  OrtValue* value = nullptr;
+  check(api_,
+        api_.KernelContext_GetOutput(kernel_context_, index, shape.data(), shape.size(), &value));
+  if (value == nullptr) fail("output ", index, " is omitted, but the node must have it");
+  return value;
+}
+
+Tensor SessionContext::view(const OrtValue* value) const {
+  Tensor tensor;
+  if (value == nullptr) return tensor;
+  OrtTensorTypeAndShapeInfo* info = nullptr;
+  check(api_, api_.GetTensorTypeAndShape(value, &info));
+  const Owned<OrtTensorTypeAndShapeInfo> owned(info, api_.ReleaseTensorTypeAndShapeInfo);
+  size_t rank = 0;
+  check(api_, api_.GetTensorElementType(info, &tensor.dtype));
+  check(api_, api_.GetDimensionsCount(info, &rank));
+  tensor.shape.resize(rank);
+  check(api_, api_.GetDimensions(info, tensor.shape.data(), rank));
+  // The runtime has no getter for constant data. Inputs are only read.
+  check(api_, api_.GetTensorMutableData(const_cast<OrtValue*>(value), &tensor.data));
+  return tensor;
+}
+
+Tensors SessionContext::inputs() const {
+  size_t count = 0;
+  check(api_, api_.KernelContext_GetInputCount(kernel_context_, &count));
+  Tensors tensors;
+  for (size_t index = 0; index < count; ++index) tensors.push_back(view(input_value(index)));
+  return tensors;
+}
+
+void SessionContext::parallel_for(size_t count, Task task, void* state) {
+  check(api_, api_.KernelContext_ParallelFor(kernel_context_, task, count, 0, state));
+}
+
+// KernelContext_GetScratchBuffer would be shorter, but it crashes on old runtimes and leaks on new.
+void* SessionContext::allocate(size_t bytes) {
+  std::call_once(has_allocator_, [&] {
+    OrtAllocator* allocator = nullptr;
+    check(api_, api_.KernelContext_GetAllocator(kernel_context_, host_memory(api_), &allocator));
+    allocator_.reset(allocator);
+  });
+  void* memory = nullptr;
+  check(api_, api_.AllocatorAlloc(allocator_.get(), bytes, &memory));
+  if (memory == nullptr) throw std::bad_alloc();
+  return memory;
+}
+
+void SessionContext::release(void* memory) noexcept {
+  const Owned<OrtStatus> ignored(api_.AllocatorFree(allocator_.get(), memory), api_.ReleaseStatus);
+}
+
+void* SessionContext::allocate_output(size_t index, const Tensor& description) {
+  void* data = nullptr;
+  check(api_, api_.GetTensorMutableData(output_value(index, description.shape), &data));
+  return data;
+}
+
+}  // namespace ortops::ort

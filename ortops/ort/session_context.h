@@ -1,0 +1,35 @@
+#pragma once
+
+#include <mutex>
+
+#include "core/context.h"
+#include "ort/runtime.h"
+
+namespace ortops::ort {
+
+// One run of a node, on the session's threads, allocator and stream.
+class SessionContext final : public Context {
+ public:
+  SessionContext(const OrtApi& api, OrtKernelContext* kernel_context, Device device);
+
+  Tensors inputs() const;
+
+  void parallel_for(size_t count, Task task, void* state) override;
+  void* allocate(size_t bytes) override;
+  void release(void* memory) noexcept override;
+  void* allocate_output(size_t index, const Tensor& description) override;
+
+  // Null if the node omits the input.
+  const OrtValue* input_value(size_t index) const;
+  OrtValue* output_value(size_t index, const Shape& shape) const;
+
+ private:
+  Tensor view(const OrtValue* value) const;
+
+  const OrtApi& api_;
+  OrtKernelContext* kernel_context_;
+  std::once_flag has_allocator_;
+  Owned<OrtAllocator> allocator_;
+};
+
+}  // namespace ortops::ort
