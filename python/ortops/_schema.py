@@ -1,0 +1,99 @@
+"""The operators, as the library describes them."""
+
+import ctypes
+import functools
+import json
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import Any, Literal
+
+from ortops import _capi
+
+
+class DType(IntEnum):
+    """The values are ONNX's."""
+
+    FLOAT32 = 1
+    INT32 = 6
+    INT64 = 7
+    FLOAT16 = 10
+    FLOAT64 = 11
+
+
+class AttributeType(IntEnum):
+    """The values are ONNX's."""
+
+    FLOAT = 1
+    INT = 2
+    STRING = 3
+    FLOATS = 6
+    INTS = 7
+
+
+@dataclass(frozen=True)
+class Port:
+    name: str
+    type: Literal["feature", "geometry", "int32", "int64"]
+    dimensions: list[str]
+    doc: str
+    optional: bool
+    variadic: bool
+    differentiable: bool
+    any_layout: bool
+
+
+@dataclass(frozen=True)
+class Attribute:
+    name: str
+    type: AttributeType
+    doc: str
+    required: bool
+    default: object
+    expectation: str
+
+
+@dataclass(frozen=True)
+class Schema:
+    name: str
+    doc: str
+    domains: list[str]
+    feature_types: list[DType]
+    inputs: list[Port]
+    outputs: list[Port]
+    attributes: list[Attribute]
+    runs_on_cuda: bool
+
+    def input(self, index: int) -> Port:
+        """A variadic input comes last, and stands for all further positions."""
+        return self.inputs[min(index, len(self.inputs) - 1)]
+
+
+@dataclass(frozen=True)
+class Description:
+    version: str
+    opset: int
+    instruction_set: str
+    cuda: bool
+    schemas: dict[str, Schema]
+
+
+def _schema(fields: dict[str, Any]) -> Schema:
+    parsed = {
+        "feature_types": [DType(code) for code in fields["feature_types"]],
+        "inputs": [Port(**port) for port in fields["inputs"]],
+        "outputs": [Port(**port) for port in fields["outputs"]],
+        "attributes": [
+            Attribute(**item | {"type": AttributeType(item["type"])})
+            for item in fields["attributes"]
+        ],
+    }
+    return Schema(**fields | parsed)
+
+
+@functools.cache
+def describe() -> Description:
+    text = ctypes.c_char_p()
+    _capi.check(_capi.library().ortops_describe(ctypes.byref(text)))
+    fields = json.loads(text.value or b"")
+    schemas = {schema["name"]: _schema(schema) for schema in fields["schemas"]}
+    return Description(**fields | {"schemas": schemas})
