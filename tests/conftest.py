@@ -1,0 +1,8 @@
+import pytest
+
+from support.runners import SessionRunner
+
+
+@pytest.fixture(scope="session")
+def runner():
+    return SessionRunner()

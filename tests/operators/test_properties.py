@@ -1,0 +1,115 @@
+"""Seeded random cases against the NumPy references."""
+
+import numpy as np
+import pytest
+
+from support import reference
+from support.cases import Case, assert_close, assert_outputs
+from support.random_cases import DIFFERENTIABLE, DTYPES, GENERATORS, random_case
+from support.runners import channels_last
+
+SEEDS = range(24)
+
+
+def seeded(op, seed):
+    return random_case(op, seed, DTYPES[seed % len(DTYPES)])
+
+
+def in_channels_last(case):
+    """Moves every feature map to the other layout."""
+    for index in range(1, len(case.inputs)) if case.op.startswith("MultiScale") else [0]:
+        case = case.with_input(index, channels_last(case.inputs[index]))
+    return case
+
+
+def assert_identical(got, want):
+    for found, wanted in zip(got, want, strict=True):
+        np.testing.assert_array_equal(found, wanted, strict=True)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("op", GENERATORS)
+def test_outputs(runner, op, seed):
+    case = seeded(op, seed)
+    want, _ = reference.evaluate(case)
+    got = runner.forward(case)
+    assert_outputs(case, got, want)
+    assert_identical(runner.forward(case, threads=4), got)
+    if op in DIFFERENTIABLE:
+        assert_outputs(case, runner.forward(in_channels_last(case), threads=2), want)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("op", DIFFERENTIABLE)
+def test_gradients(runner, op, seed):
+    case = seeded(op, seed + 1000).but(**({"mode": "avg"} if op == "MMCVRoiAlign" else {}))
+    outputs, backward = reference.evaluate(case)
+    dtype = DTYPES[(seed + 1000) % len(DTYPES)]
+    # Small enough that sums over hundreds of channels and bins stay near 1, where errors are measured.
+    dy = (np.random.default_rng(seed).standard_normal(outputs[0].shape) / 8).astype(dtype)
+    want = backward(dy)
+    got = runner.backward(case, dy, want)
+    last_dy = channels_last(dy) if op == "MMCVCornerPool" else dy
+    last = runner.backward(in_channels_last(case), last_dy, want, threads=2)
+    for found, other, wanted in zip(got, last, want.values(), strict=True):
+        assert_close(found, wanted)
+        assert_close(other, wanted)
+    if not runner.on_cuda:
+        assert_identical(runner.backward(case, dy, want, threads=5), got)
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("op", GENERATORS)
+def test_many_boxes_on_a_map_larger_than_the_cache(runner, op, dtype):
+    case = random_case(op, 3, dtype, images=1, height=130, width=150, count=150, size=(2, 2))
+    got = runner.forward(case, threads=3)
+    assert_outputs(case, got, reference.evaluate(case)[0])
+    assert_identical(runner.forward(case), got)
+
+
+@pytest.mark.parametrize(
+    "case",
+    [
+        Case("RRoIAlign", {"sampling_ratio": 1500}, [[0, 4.2, 3.9, 3, 2, 30]]),
+        Case("DeformablePSROIPool", {"sample_per_part": 1500}, [[0, 2, 3, 5, 6]]),
+    ],
+    ids=lambda case: case.op,
+)
+def test_a_bin_of_millions_of_samples_keeps_its_accuracy(runner, case):
+    x = np.random.default_rng(0).uniform(5, 6, (1, 1, 9, 9)).astype(np.float32)
+    attributes = case.attributes | {"pooled_h": 1, "pooled_w": 1, "spatial_scale": 1.0}
+    case = Case(case.op, attributes, [x, np.float32(case.inputs)])
+    want, backward = reference.evaluate(case)
+    assert_outputs(case, runner.forward(case), want)
+    dy = np.full((1, 1, 1, 1), 30, np.float32)
+    assert_close(runner.backward(case, dy, [0])[0], backward(dy)[0])
+
+
+@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("op", ["RRoIAlign", "DeformablePSROIPool"])
+def test_a_nan_pixel_reaches_only_bins_that_sample_next_to_it(runner, op, seed):
+    case = random_case(op, seed, height=30, width=30, count=14)
+    spots = np.zeros_like(case.inputs[0])
+    spots[..., ::11, ::11] = np.nan
+    # A bin has a sample within one cell of a spot only if it reads the spot or a neighbour.
+    near = np.zeros_like(spots)
+    for dy, dx in np.ndindex(3, 3):
+        near += np.roll(np.isnan(spots), (dy - 1, dx - 1), axis=(2, 3))
+    reached = reference.evaluate(case.with_input(0, near))[0][0] > 0
+    got = runner.forward(case.with_input(0, case.inputs[0] + spots))[0]
+    assert_close(got[~reached], reference.evaluate(case)[0][0][~reached])
+
+
+def test_every_float16_value_survives_the_conversions(runner):
+    x = np.arange(2**16, dtype=np.uint16).view(np.float16).reshape(1, 1, 1, -1)
+    np.testing.assert_array_equal(runner.forward(Case("MMCVCornerPool", {"mode": 0}, [x]))[0], x)
+
+
+def test_float16_results_round_to_nearest_even(runner):
+    values = np.arange(0x7C00, dtype=np.uint16).view(np.float16)
+    x = np.stack([values[:-1], values[1:]], axis=1).reshape(1, -1, 1, 2)
+    attributes = {"pooled_h": 1, "pooled_w": 1, "spatial_scale": 1.0}
+    for cx in (0.25, 0.5, 0.75):
+        case = Case("RRoIAlign", attributes, [x, np.float32([[0, cx, 0, 1, 1, 0]])])
+        want = reference.evaluate(case)[0][0].astype(np.float16)
+        np.testing.assert_array_equal(runner.forward(case)[0], want)

@@ -1,0 +1,108 @@
+"""Seeded cases for each operator, drawn to reach every strategy and every remainder loop."""
+
+import numpy as np
+
+from support.cases import Case
+
+CHANNELS = [1, 2, 3, 4, 5, 7, 8, 9, 15, 16, 17, 31, 33, 64, 65, 129, 260]
+DTYPES = [np.float32, np.float16, np.float64]
+
+
+class Draw:
+    def __init__(self, seed, dtype):
+        self.rng = np.random.default_rng(seed)
+        self.dtype = dtype
+        self.images = self.integer(1, 3)
+        # A large map with few boxes is read in place or box by box; a small one is packed whole.
+        self.height, self.width = (self.integer(1, self.choice([12, 40, 90])) for _ in range(2))
+        self.count = self.choice([1, 2, 5, 14])
+        self.scale = self.choice([1.0, 0.5, 0.3, 0.0625])
+        self.size = self.choice([(1, 1), (2, 3), (4, 4), (7, 7), (1, 17), (5, 14)])
+
+    def integer(self, low, high):
+        return int(self.rng.integers(low, high + 1))
+
+    def choice(self, options):
+        return options[self.integer(0, len(options) - 1)]
+
+    def normal(self, *shape):
+        return self.rng.standard_normal(shape).astype(self.dtype)
+
+    def features(self, channels=None, awkward=False):
+        x = self.normal(self.images, channels or self.choice(CHANNELS), self.height, self.width)
+        if awkward and self.integer(0, 1):
+            x = np.round(x)
+            for value in (np.nan, np.inf, -np.inf):
+                x[self.rng.random(x.shape) < 0.01] = value
+        return x
+
+    def geometry(self, values):
+        return values.astype(
+            self.choice([np.float16, np.float32]) if self.dtype == np.float16 else self.dtype
+        )
+
+    def boxes(self, count, rotation=None):
+        """Inside, across the border, off the map, tiny and inverted."""
+        extent = np.array([self.width, self.height]) / self.scale
+        centres = self.rng.uniform(-0.1, 1.1, (count, 2)) * extent
+        sides = np.exp(self.rng.uniform(-4, 0.4, (count, 2))) * extent
+        sides *= np.where(self.rng.random((count, 2)) < 0.05, -1, 1)
+        if rotation is None:
+            return np.hstack([centres - sides / 2, centres + sides / 2])
+        return np.hstack([centres, sides, self.rng.uniform(-rotation, rotation, (count, 1))])
+
+    def rois(self, rotation=None):
+        images = self.rng.integers(0, self.images, (self.count, 1))
+        return self.geometry(np.hstack([images, self.boxes(self.count, rotation)]))
+
+    def ratio(self):
+        return self.choice([-1, 0, 1, 2, 2, 3, 9])
+
+    def bins(self, height="pooled_h", width="pooled_w"):
+        return {height: self.size[0], width: self.size[1], "spatial_scale": self.scale}
+
+
+def corner_pool(draw):
+    return Case("MMCVCornerPool", {"mode": draw.integer(0, 3)}, [draw.features(awkward=True)])
+
+
+def roi_pool(draw):
+    inputs = [draw.features(awkward=True), draw.rois()]
+    return Case("RoIPool", draw.bins(), inputs, draw.integer(1, 2))
+
+
+def rroi_align(draw):
+    attributes = draw.bins() | {"sampling_ratio": draw.ratio()}
+    return Case("RRoIAlign", attributes, [draw.features(), draw.rois(rotation=400)])
+
+
+def deformable_psroi_pool(draw):
+    group, part = draw.choice([(1, 1), (1, 1), (2, 3), (3, 2)]), draw.choice([draw.size, (2, 3)])
+    classes = draw.choice([1, 1, 2, 3])
+    output_dim = classes * draw.choice(CHANNELS[:13])
+    attributes = draw.bins() | {
+        "group_size": list(group),
+        "part_size": list(part),
+        "output_dim": output_dim,
+        "sample_per_part": draw.choice([1, 2, 4, 4, 11, 33]),
+        "trans_std": draw.choice([0.1, 0.5]),
+    }
+    inputs = [draw.features(output_dim * group[0] * group[1] + draw.integer(0, 1)), draw.rois()]
+    if draw.integer(0, 4):
+        inputs.append(draw.geometry(draw.normal(draw.count, 2 * classes, *part)))
+    return Case("DeformablePSROIPool", attributes, inputs, draw.integer(1, 2))
+
+
+GENERATORS = {
+    "MMCVCornerPool": corner_pool,
+    "RoIPool": roi_pool,
+    "RRoIAlign": rroi_align,
+    "DeformablePSROIPool": deformable_psroi_pool,
+}
+DIFFERENTIABLE = list(GENERATORS)
+
+
+def random_case(op, seed, dtype=np.float32, **overrides):
+    draw = Draw(seed, dtype)
+    vars(draw).update(overrides)
+    return GENERATORS[op](draw)

@@ -1,0 +1,69 @@
+"""The ways to run a case. The suites in tests/operators take one through `--runner`."""
+
+import numpy as np
+
+from ortops._node import Host, Node, view
+from ortops._schema import DType
+
+NUMPY_DTYPES = {code: np.dtype(code.name.lower()) for code in DType}
+
+
+def dtype_code(array):
+    return DType[array.dtype.name.upper()]
+
+
+def is_channels_last(array):
+    if array.ndim != 4 or array.flags.c_contiguous:
+        return False
+    return array.transpose(0, 2, 3, 1).flags.c_contiguous
+
+
+def channels_last(array):
+    return np.ascontiguousarray(array.transpose(0, 2, 3, 1)).transpose(0, 3, 1, 2)
+
+
+def dense(array):
+    return array if is_channels_last(array) else np.asarray(array, order="C")
+
+
+class NativeRunner:
+    """The C interface, in this process."""
+
+    on_cuda = False
+
+    def forward(self, case, threads=1):
+        return self._run(case, threads)
+
+    def backward(self, case, output_gradient, indices, threads=1):
+        """Returns the gradients of the inputs at `indices`."""
+        wanted = [index in indices for index in range(len(case.inputs))]
+        return self._run(case, threads, output_gradient, wanted)
+
+    def _run(self, case, threads, output_gradient=None, wanted=()):
+        node = Node(case.op, case.attributes, case.output_count)
+        arrays = [dense(array) for array in [*case.inputs, output_gradient] if array is not None]
+        views = [view(a.ctypes.data, dtype_code(a), a.shape, is_channels_last(a)) for a in arrays]
+        outputs = []
+
+        def allocate(_index, dtype, shape, last):
+            # Filled, so that an element that is never written shows.
+            output = np.full(shape, 12345, NUMPY_DTYPES[dtype])
+            outputs.append(channels_last(output) if last else output)
+            return outputs[-1].ctypes.data
+
+        if output_gradient is None:
+            node.forward(views, Host(allocate, threads))
+        else:
+            node.backward(views[:-1], views[-1], wanted, Host(allocate, threads))
+        return outputs
+
+
+class SessionRunner(NativeRunner):
+    """ONNX Runtime. It has no gradients and no other layouts, so those go to the C interface."""
+
+    def forward(self, case, threads=1):
+        from support.models import feeds, model_of, session_for
+
+        if any(map(is_channels_last, case.inputs)):
+            return super().forward(case, threads)
+        return session_for(model_of(case), threads).run(None, feeds(case))
