@@ -76,7 +76,8 @@ std::string json(const Schema& schema) {
       .add("inputs", schema.inputs)
       .add("outputs", schema.outputs)
       .add("attributes", schema.attributes)
-      .add("runs_on_cuda", schema.runs_on_cuda)
+      .add("runs_on_cuda", runs_on_cuda(schema))
+      .add("delegated", schema.kernel == Kernel::kDelegated)
       .close();
 }
 

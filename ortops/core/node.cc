@@ -128,7 +128,10 @@ Tensors Node::infer(Tensors inputs) const {
   return outputs;
 }
 
-void Node::forward(Tensors inputs, Context& context) const {
+Tensors Node::forward(Tensors inputs, Context& context) const {
+  if (context.device() != Device::kCpu && schema_.kernel == Kernel::kCpuOnly) {
+    fail("the inputs are on a GPU, but must be on the CPU");
+  }
   Tensors outputs = check_and_infer(inputs);
   for (size_t index = 0; index < output_count_; ++index) {
     Tensor& output = outputs[index];
@@ -137,6 +140,7 @@ void Node::forward(Tensors inputs, Context& context) const {
     }
   }
   operator_->forward(inputs, outputs, context);
+  return outputs;
 }
 
 void Node::backward(Tensors inputs, const Tensor& output_gradient, const std::vector<bool>& wanted,

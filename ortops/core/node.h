@@ -15,10 +15,13 @@ class Node {
 
   const Schema& schema() const { return schema_; }
 
+  const Delegation* delegation() const { return operator_->delegation(); }
+
   // Describes the node's outputs. The inputs need no data, and their sizes may be symbols.
   Tensors infer(Tensors inputs) const;
 
-  void forward(Tensors inputs, Context& context) const;
+  // Returns the outputs whose sizes were known beforehand.
+  Tensors forward(Tensors inputs, Context& context) const;
 
   // The gradient of input i, if `wanted[i]`, is allocated as output i.
   void backward(Tensors inputs, const Tensor& output_gradient, const std::vector<bool>& wanted,

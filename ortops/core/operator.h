@@ -2,6 +2,7 @@
 #pragma once
 
 #include <memory>
+#include <utility>
 #include <vector>
 
 #include "core/attributes.h"
@@ -45,6 +46,16 @@ struct Port {
   }
 };
 
+// How to run a node on a standard ONNX operator, in place of a kernel of ours.
+struct Delegation {
+  const char* op_type;
+  int opset;
+  const char* oldest_runtime;  // The first ONNX Runtime that has it.
+  std::vector<const char*> type_names;
+  std::vector<std::pair<const char*, AttributeValue>> attributes;
+  std::vector<int> inputs;  // For each of its inputs, the index of ours, or -1.
+};
+
 // One node's computation. It is immutable, so any number of threads may run it at once.
 class Operator {
  public:
@@ -64,7 +75,12 @@ class Operator {
   // each input, in its layout and its compute type.
   virtual void backward(const Tensors& inputs, const Tensor& output_gradient,
                         const Tensors& gradients, Context& context) const;
+
+  // If there is one, `forward` only checks the data, and the host then runs the standard operator.
+  virtual const Delegation* delegation() const { return nullptr; }
 };
+
+enum class Kernel { kCpuAndCuda, kCpuOnly, kDelegated };
 
 struct Schema {
   using Factory = std::unique_ptr<Operator> (*)(const Attributes&, size_t output_count);
@@ -76,7 +92,7 @@ struct Schema {
   std::vector<Port> inputs;
   std::vector<Port> outputs;
   std::vector<Attribute> attributes;
-  bool runs_on_cuda = true;
+  Kernel kernel = Kernel::kCpuAndCuda;
   Factory create = nullptr;
 
   // A variadic input comes last, and stands for all further positions.

@@ -136,11 +136,23 @@ struct Kernels {
   void (*scan_columns_backward)(const Columns& columns, const S* x, const S* dy, T* dx);
 };
 
+// Upright rectangles, with each array padded to a multiple of kMaxLanes.
+struct Bounds {
+  float* left;
+  float* top;
+  float* right;
+  float* bottom;
+};
+
 struct KernelSet {
   const char* instruction_set;
   Kernels<Half> float16;
   Kernels<float> float32;
   Kernels<double> float64;
+
+  // Lists in order the rectangles in [begin, end) that touch number `query`, and counts them.
+  int64_t (*find_touching)(const Bounds& bounds, int64_t query, int64_t begin, int64_t end,
+                           int64_t* found);
 };
 
 // The widest that both the processor and ORTOPS_MAX_ISA allow. Fails if that variable is invalid.

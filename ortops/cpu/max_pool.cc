@@ -18,7 +18,7 @@ std::vector<RoiWindows<T>> checked_windows(const MaxPoolJob& job) {
     rois.push_back(
         roi_windows(job.pooling, reals<T>(job.rois), row, map.images, map.height, map.width));
     if (rois.back().fault != RoiFault::kNone) {
-      reject_roi(rois.back().fault, job.rois, row, map.images, job.pooling.spatial_scale);
+      reject_box(rois.back().fault, "rois", job.rois, row, map.images, job.pooling.spatial_scale);
     }
   }
   return rois;

@@ -64,12 +64,11 @@ class RoiGrids {
     const Reals<T> rois = reals<T>(job.rois);
     grids_.reserve(size_t(job.rois.shape[0]));
     for (int64_t row = 0; row < job.rois.shape[0]; ++row) {
-      levels_.push_back(pyramid_level(job.level_rule, rois, row, sampling().rotated(),
-                                      int32_t(job.maps.size())));
+      levels_.push_back(pyramid_level(job.level_rule, rois, row, sampling().rotated()));
       const float scale = job.scales[size_t(levels_.back())];
       grids_.push_back(roi_grid(sampling(), rois, row, T(scale), images));
       if (grids_.back().fault != RoiFault::kNone) {
-        reject_roi(grids_.back().fault, job.rois, row, images, scale);
+        reject_box(grids_.back().fault, "rois", job.rois, row, images, scale);
       }
     }
   }

@@ -50,26 +50,13 @@ class CellTaps {
   Scratch<PieceGrid<T>> points_;
 };
 
-template <class T>
-void check_boxes(const CellSampleJob& job) {
-  const Shape& shape = job.boxes.shape;
-  const float scale = job.sampling.spatial_scale;
-  for (int64_t cell = 0, cells = job.boxes.size() / 5; cell < cells; ++cell) {
-    const RoiFault fault = read_box(reals<T>(job.boxes), cell * 5, true, T(scale)).fault;
-    if (fault == RoiFault::kNone) continue;
-    const std::string label = concatenate("boxes[", cell / shape[2] / shape[1], ',',
-                                          cell / shape[2] % shape[1], ',', cell % shape[2], ']');
-    reject_box(fault, label, job.boxes, cell, shape[0], scale);
-  }
-}
-
 }  // namespace
 
 void sample_cells(const CellSampleJob& job, const Tensor& y, Context& context) {
   with_float_type(y.dtype, [&](auto element) {
     using S = decltype(element);
     using T = Compute<S>;
-    check_boxes<T>(job);
+    check_boxes<T>(job.boxes, job.sampling.spatial_scale);
     if (y.size() == 0) return;
     const MapView view = view_of(job.features, y.shape[1]);
     const Rect whole{{0, int32_t(view.layout.width)}, {0, int32_t(view.layout.height)}};

@@ -7,19 +7,20 @@ namespace ortops {
 
 constexpr int kMaxLevels = 16;
 
-// A box of side `canonical_size` goes to the map `canonical_map`, and each doubling one further.
+// A box of side `canonical_size` goes to `canonical_level`, and each doubling one further.
 struct LevelRule {
   float canonical_size = 1;
   int32_t canonical_level = 0;
   int32_t first_level = 0;  // The level of the first map.
+  int32_t last_map = 0;
   // Both add 1e-6 against rounding: mmdet before the logarithm, and torchvision after it.
   bool nudges_size = false;
 };
 
 template <class T>
 ORTOPS_INLINE int32_t pyramid_level(const LevelRule& rule, const Reals<T>& rois, int64_t row,
-                                    bool rotated, int32_t levels) {
-  if (levels == 1) return 0;
+                                    bool rotated) {
+  if (rule.last_map == 0) return 0;
   const Box<T> box = read_roi(rois, row, rotated, T(1), 1);
   const T* side = box.lengths;
   const T area = rotated ? side[2] * side[3] : (side[2] - side[0]) * (side[3] - side[1]);
@@ -28,7 +29,7 @@ ORTOPS_INLINE int32_t pyramid_level(const LevelRule& rule, const Reals<T>& rois,
   const T level = rule.nudges_size ? T(rule.canonical_level) + T(log2(double(ratio + nudge)))
                                    : T(rule.canonical_level) + T(log2(double(ratio))) + nudge;
   // A negative area gives NaN, and so the first map.
-  return int32_t(clamped(floor(double(level)) - rule.first_level, 0.0, levels - 1.0));
+  return int32_t(clamped(floor(double(level)) - rule.first_level, 0.0, double(rule.last_map)));
 }
 
 }  // namespace ortops

@@ -58,6 +58,8 @@ struct Sampling {
 
   template <class T>
   ORTOPS_INLINE int64_t part(int32_t i, int32_t j) const {
+    // Only R-FCN has parts, and the rounding that comes with them.
+    if (style != BoxStyle::kRoundedCorners) return int64_t{i} * pooled_w + j;
     // Past 2^24 bins, the quotient can round up to 1.
     return int64_t{lesser(int32_t(T(i) / T(pooled_h) * T(part_h)), part_h - 1)} * part_w +
            lesser(int32_t(T(j) / T(pooled_w) * T(part_w)), part_w - 1);

@@ -1,6 +1,7 @@
 // The kernels of one device. Operators declare and validate; these do the work.
 #pragma once
 
+#include "core/operator.h"
 #include "cpu/cpu.h"
 
 namespace ortops {
@@ -16,6 +17,10 @@ struct Backend {
 };
 
 bool has_cuda();
+
+inline bool runs_on_cuda(const Schema& schema) {
+  return schema.kernel == Kernel::kDelegated || (schema.kernel == Kernel::kCpuAndCuda && has_cuda());
+}
 
 // Fails if the library was built without the context's device.
 const Backend& backend(const Context& context);

@@ -42,6 +42,18 @@ inline Attribute sampling_ratio_attribute() {
                        "Samples along each side of a bin; 0 or less gives one for each cell.");
 }
 
+inline Port radian_rois_port() {
+  return rotated_rois_port("Batch index, cx, cy, w, h, radians.");
+}
+
+inline Attribute aligned_attribute() {
+  return flag_attribute("aligned", "1 shifts boxes by half a cell, and lets them be smaller than one.");
+}
+
+inline Attribute clockwise_attribute() {
+  return flag_attribute("clockwise", "1 makes positive angles turn clockwise as the image is shown.");
+}
+
 inline void check_map_sides(const Tensor& map) {
   if (map.shape[2] > kMaxCoordinate || map.shape[3] > kMaxCoordinate) {
     fail("X has shape ", to_string(map.shape), ", but its sides are limited to 2^30");

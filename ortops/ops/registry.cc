@@ -10,6 +10,21 @@ const std::vector<Schema>& schemas() {
       roi_pool_schema(),
       rroi_align_schema(),
       deformable_psroi_pool_schema(),
+      cummax_schema(),
+      cummin_schema(),
+      roi_align_schema(),
+      roi_align_rotated_schema(),
+      deform_roi_pool_schema(),
+      rotated_feature_align_schema(),
+      multi_scale_roi_align_schema(),
+      multi_scale_roi_align_rotated_schema(),
+      nms_schema(),
+      soft_nms_schema(),
+      nms_rotated_schema(),
+      nms_match_schema(),
+      deform_conv_schema(),
+      modulated_deform_conv_schema(),
+      grid_sampler_schema(),
   };
   return all;
 }

@@ -82,8 +82,7 @@ struct OrtApi {
   OrtStatus* (*InvokeOp)(const OrtKernelContext*, const OrtOp*, const OrtValue* const*, int,
                          OrtValue* const*, int);
   void (*ReleaseOp)(OrtOp*);
-  void* slots_216[14];
-  OrtStatus* (*KernelInfo_GetInputCount)(const OrtKernelInfo*, size_t*);
+  void* slots_216[15];
   OrtStatus* (*KernelInfo_GetOutputCount)(const OrtKernelInfo*, size_t*);
   void* slots_232[1];
   OrtStatus* (*KernelInfo_GetOutputName)(const OrtKernelInfo*, size_t, char*, size_t*);

@@ -1,9 +1,11 @@
 #include "ort/custom_op.h"
 
 #include <climits>
+#include <optional>
 
 #include "core/node.h"
 #include "ops/registry.h"
+#include "ort/delegate.h"
 #include "ort/node_info.h"
 #include "ort/session_context.h"
 
@@ -12,19 +14,22 @@ namespace {
 
 const CustomOp& ours(const OrtCustomOp* op) { return *static_cast<const CustomOp*>(op); }
 
-class Kernel {
+class NodeKernel {
  public:
-  Kernel(const CustomOp& op, const OrtApi& api, const OrtKernelInfo* info)
+  NodeKernel(const CustomOp& op, const OrtApi& api, const OrtKernelInfo* info)
       : api_(api),
         device_(op.device),
         node_(
             *op.schema, [&](const char* name) { return read_attribute(api, info, name); },
-            count_outputs(api, info)) {}
+            count_outputs(api, info)) {
+    if (node_.delegation() != nullptr) delegate_.emplace(api, info, *node_.delegation());
+  }
 
   OrtStatus* compute(OrtKernelContext* kernel_context) const {
     return status_of(api_, node_.schema().name, [&] {
       SessionContext context(api_, kernel_context, device_);
-      node_.forward(context.inputs(), context);
+      const Tensors outputs = node_.forward(context.inputs(), context);
+      if (delegate_ && outputs[0].size() > 0) delegate_->run(context, outputs[0].shape);
     });
   }
 
@@ -32,6 +37,7 @@ class Kernel {
   const OrtApi& api_;
   Device device_;
   Node node_;
+  std::optional<Delegate> delegate_;
 };
 
 Characteristic characteristic(const Port& port) {
@@ -66,12 +72,12 @@ OrtCustomOp callbacks() {
   table.GetEndVersion = [](Op) { return INT_MAX; };
   table.CreateKernelV2 = [](Op op, const OrtApi* api, const OrtKernelInfo* info, void** kernel) {
     return status_of(*api, ours(op).schema->name,
-                     [&] { *kernel = new Kernel(ours(op), *api, info); });
+                     [&] { *kernel = new NodeKernel(ours(op), *api, info); });
   };
   table.KernelComputeV2 = [](void* kernel, OrtKernelContext* context) {
-    return static_cast<const Kernel*>(kernel)->compute(context);
+    return static_cast<const NodeKernel*>(kernel)->compute(context);
   };
-  table.KernelDestroy = [](void* kernel) { delete static_cast<Kernel*>(kernel); };
+  table.KernelDestroy = [](void* kernel) { delete static_cast<NodeKernel*>(kernel); };
   return table;
 }
 

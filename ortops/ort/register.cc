@@ -41,7 +41,7 @@ const Catalogue& catalogue(const OrtApi& api) {
     auto built = std::make_unique<Catalogue>();
     for (const Schema& schema : schemas()) {
       built->add(api, schema, Device::kCpu);
-      if (schema.runs_on_cuda && has_cuda()) built->add(api, schema, Device::kCuda);
+      if (runs_on_cuda(schema)) built->add(api, schema, Device::kCuda);
     }
     return built.release();
   }();

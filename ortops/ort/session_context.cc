@@ -37,6 +37,7 @@ SessionContext::SessionContext(const OrtApi& api, OrtKernelContext* kernel_conte
 
 const OrtValue* SessionContext::input_value(size_t index) const {
   const OrtValue* value = nullptr;
+  if (index >= count_inputs()) return value;
   check(api_, api_.KernelContext_GetInput(kernel_context_, index, &value));
   return value;
 }
@@ -65,11 +66,15 @@ Tensor SessionContext::view(const OrtValue* value) const {
   return tensor;
 }
 
-Tensors SessionContext::inputs() const {
+size_t SessionContext::count_inputs() const {
   size_t count = 0;
   check(api_, api_.KernelContext_GetInputCount(kernel_context_, &count));
-  Tensors tensors;
-  for (size_t index = 0; index < count; ++index) tensors.push_back(view(input_value(index)));
+  return count;
+}
+
+Tensors SessionContext::inputs() const {
+  Tensors tensors(count_inputs());
+  for (size_t index = 0; index < tensors.size(); ++index) tensors[index] = view(input_value(index));
   return tensors;
 }
 

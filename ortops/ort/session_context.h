@@ -19,11 +19,13 @@ class SessionContext final : public Context {
   void release(void* memory) noexcept override;
   void* allocate_output(size_t index, const Tensor& description) override;
 
+  const OrtKernelContext* kernel_context() const { return kernel_context_; }
   // Null if the node omits the input.
   const OrtValue* input_value(size_t index) const;
   OrtValue* output_value(size_t index, const Shape& shape) const;
 
  private:
+  size_t count_inputs() const;
   Tensor view(const OrtValue* value) const;
 
   const OrtApi& api_;

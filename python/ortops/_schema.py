@@ -61,7 +61,8 @@ class Schema:
     inputs: list[Port]
     outputs: list[Port]
     attributes: list[Attribute]
-    runs_on_cuda: bool
+    runs_on_cuda: bool  # In this build.
+    delegated: bool
 
     def input(self, index: int) -> Port:
         """A variadic input comes last, and stands for all further positions."""

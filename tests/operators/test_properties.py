@@ -42,7 +42,7 @@ def test_outputs(runner, op, seed):
 @pytest.mark.parametrize("seed", SEEDS)
 @pytest.mark.parametrize("op", DIFFERENTIABLE)
 def test_gradients(runner, op, seed):
-    case = seeded(op, seed + 1000).but(**({"mode": "avg"} if op == "MMCVRoiAlign" else {}))
+    case = seeded(op, seed + 1000)
     outputs, backward = reference.evaluate(case)
     dtype = DTYPES[(seed + 1000) % len(DTYPES)]
     # Small enough that sums over hundreds of channels and bins stay near 1, where errors are measured.

@@ -93,13 +93,111 @@ def deformable_psroi_pool(draw):
     return Case("DeformablePSROIPool", attributes, inputs, draw.integer(1, 2))
 
 
-GENERATORS = {
+def cumulative(op):
+    def generate(draw):
+        x = draw.features(awkward=True)
+        x = draw.choice([x, x.ravel(), x.reshape(len(x), -1), x[None]])
+        return Case(op, {"dim": draw.integer(-x.ndim, x.ndim - 1)}, [x], draw.integer(1, 2))
+
+    return generate
+
+
+def align_attributes(draw):
+    sizes = draw.bins("output_height", "output_width")
+    return sizes | {"sampling_ratio": draw.ratio(), "aligned": draw.integer(0, 1)}
+
+
+def roi_align(draw):
+    attributes = align_attributes(draw) | {"mode": draw.choice(["avg", "max"])}
+    return Case("MMCVRoiAlign", attributes, [draw.features(), draw.rois()])
+
+
+def roi_align_rotated(draw):
+    attributes = align_attributes(draw) | {"clockwise": draw.integer(0, 1)}
+    return Case("MMCVRoIAlignRotated", attributes, [draw.features(), draw.rois(rotation=7)])
+
+
+def deform_roi_pool(draw):
+    attributes = draw.bins("pooled_height", "pooled_width")
+    attributes |= {"sampling_ratio": float(draw.ratio()), "gamma": 0.1}
+    offset = draw.geometry(draw.normal(draw.count, 2, *draw.size))
+    return Case("MMCVDeformRoIPool", attributes, [draw.features(), draw.rois(), offset])
+
+
+def rotated_feature_align(draw):
+    draw.height, draw.width = min(draw.height, 13), min(draw.width, 21)
+    cells = draw.images, draw.height, draw.width
+    boxes = draw.boxes(np.prod(cells), rotation=3)[:, [1, 0, 2, 3, 4]].reshape(*cells, 5)
+    attributes = {"spatial_scale": draw.scale, "points": draw.choice([1, 5])}
+    return Case("MMCVRotatedFeatureAlign", attributes, [draw.features(), draw.geometry(boxes)])
+
+
+def pyramid(draw, op, rois, **attributes):
+    scales = [draw.scale / 2**level for level in range(draw.integer(1, 4))]
+    channels = draw.choice(CHANNELS)
+    maps = [
+        draw.normal(draw.images, channels, -(-draw.height >> level), -(-draw.width >> level))
+        for level in range(len(scales))
+    ]
+    attributes |= draw.bins() | {"sampling_ratio": draw.ratio(), "aligned": draw.integer(0, 1)}
+    return Case(op, attributes, [rois, *maps]).but(spatial_scale=None, spatial_scales=scales)
+
+
+def multi_scale_roi_align(draw):
+    return pyramid(draw, "MultiScaleRoIAlign", draw.rois(), canonical_scale=24.0)
+
+
+def multi_scale_roi_align_rotated(draw):
+    rois, clockwise = draw.rois(rotation=7), draw.integer(0, 1)
+    return pyramid(draw, "MultiScaleRoIAlignRotated", rois, finest_scale=3.0, clockwise=clockwise)
+
+
+def detections(draw, *classes):
+    """Whole-number boxes, some with no area, and scores with ties and NaN."""
+    count = draw.choice([1, 15, 16, 17, 120])
+    scores = np.round(draw.rng.uniform(-0.2, 1, (*classes, count)), 2)
+    scores[draw.rng.random(scores.shape) < 0.05] = np.nan
+    return [np.float32(np.round(draw.boxes(count))), np.float32(scores)]
+
+
+def overlap_attributes(draw):
+    return {"iou_threshold": draw.choice([-0.1, 0.0, 0.1, 0.5]), "offset": draw.integer(0, 1)}
+
+
+def nms(draw):
+    return Case("NonMaxSuppression", overlap_attributes(draw), detections(draw))
+
+
+def soft_nms(draw):
+    attributes = {"sigma": 0.5, "min_score": draw.choice([0.0, 0.1]), "method": draw.integer(0, 2)}
+    return Case("SoftNonMaxSuppression", attributes | overlap_attributes(draw), detections(draw), 2)
+
+
+def nms_match(draw):
+    boxes, scores = detections(draw, 2, 3)
+    thresholds = np.float32([[draw.choice([0.0, 0.1, 0.5])], [0.3]])
+    return Case("NMSMatch", {}, [np.stack([boxes, boxes[::-1]]), scores, *thresholds])
+
+
+DIFFERENTIABLE = {
     "MMCVCornerPool": corner_pool,
     "RoIPool": roi_pool,
     "RRoIAlign": rroi_align,
     "DeformablePSROIPool": deformable_psroi_pool,
+    "MMCVRoIAlignRotated": roi_align_rotated,
+    "MMCVDeformRoIPool": deform_roi_pool,
+    "MultiScaleRoIAlign": multi_scale_roi_align,
+    "MultiScaleRoIAlignRotated": multi_scale_roi_align_rotated,
 }
-DIFFERENTIABLE = list(GENERATORS)
+GENERATORS = DIFFERENTIABLE | {
+    "cummax": cumulative("cummax"),
+    "cummin": cumulative("cummin"),
+    "MMCVRoiAlign": roi_align,
+    "MMCVRotatedFeatureAlign": rotated_feature_align,
+    "NonMaxSuppression": nms,
+    "SoftNonMaxSuppression": soft_nms,
+    "NMSMatch": nms_match,
+}
 
 
 def random_case(op, seed, dtype=np.float32, **overrides):

@@ -2,6 +2,7 @@
 #include "cpu/simd/gather.h"
 #include "cpu/simd/scan.h"
 #include "cpu/simd/taps.h"
+#include "cpu/simd/touching.h"
 #include "cpu/simd/transpose.h"
 #include "cpu/simd/window_max.h"
 
@@ -30,7 +31,7 @@ constexpr Kernels<S> kernels_for() {
 }
 
 constexpr KernelSet kKernelSet = {ORTOPS_ISA_NAME, kernels_for<Half>(), kernels_for<float>(),
-                                  kernels_for<double>()};
+                                  kernels_for<double>(), find_touching};
 
 }  // namespace
 

@@ -1,8 +1,4 @@
-"""The operators in NumPy, written from docs/operators.md: slow, and plain to check.
-
-Geometry is computed in the compute type, in the documented order; values, in float64.
-Each function returns the outputs, and a function from dY to the gradients by input index.
-"""
+"""The four core operators, and the sampler that the others share."""
 
 import math
 from typing import NamedTuple
@@ -235,8 +231,3 @@ REFERENCES = {
     "RRoIAlign": rroi_align,
     "DeformablePSROIPool": deformable_psroi_pool,
 }
-
-
-def evaluate(case):
-    with np.errstate(all="ignore"):
-        return REFERENCES[case.op](*case.inputs, **case.attributes)

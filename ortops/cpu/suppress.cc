@@ -1,0 +1,216 @@
+#include "cpu/suppress.h"
+
+#include <algorithm>
+#include <limits>
+#include <numeric>
+#include <utility>
+
+#include "cpu/kernels.h"
+#include "cpu/parallel.h"
+#include "cpu/roi_errors.h"
+#include "geometry/overlap.h"
+
+namespace ortops::cpu {
+namespace {
+
+using Indices = std::vector<int64_t>;
+
+template <class Box, class... Settings>
+std::vector<Box> checked_boxes(const Tensor& boxes, Settings... settings) {
+  check_boxes<float>(boxes, 1);
+  const int64_t columns = boxes.shape.back();
+  std::vector<Box> parsed;
+  parsed.reserve(size_t(boxes.size() / columns));
+  for (int64_t at = 0; at < boxes.size(); at += columns) {
+    parsed.emplace_back(boxes.as<float>() + at, settings...);
+  }
+  return parsed;
+}
+
+constexpr int32_t kGone = std::numeric_limits<int32_t>::min();
+
+// Orders scores as integers do, with NaN below them all, so that sorting is always well defined.
+int32_t rank_of(float score) {
+  if (is_nan(score)) return kGone + 1;
+  const auto bits = same_bits<int32_t>(score);
+  return bits < 0 ? -(bits & INT32_MAX) : bits;
+}
+
+template <class Admits>
+Indices by_falling_score(const float* scores, int64_t count, const Admits& admits) {
+  std::vector<std::pair<int32_t, int64_t>> ranked;
+  for (int64_t index = 0; index < count; ++index) {
+    if (admits(scores[index])) ranked.emplace_back(-rank_of(scores[index]), index);
+  }
+  std::sort(ranked.begin(), ranked.end());
+  Indices order;
+  order.reserve(ranked.size());
+  for (const auto& entry : ranked) order.push_back(entry.second);
+  return order;
+}
+
+bool any_score(float /*score*/) { return true; }
+
+// The boxes still in play, by their place in an order. It finds those that a box may overlap.
+class Pool {
+ public:
+  // If an IoU of 0 has an effect too, then every box is a neighbour of every other.
+  template <class Box>
+  Pool(const Box* boxes, const Indices& order, bool zero_matters)
+      : size_(int64_t(order.size())),
+        stride_(round_up(size_, kMaxLanes)),
+        edges_(size_t(4 * stride_)),
+        bounds_{edges_.data(), edges_.data() + stride_, edges_.data() + 2 * stride_,
+                edges_.data() + 3 * stride_},
+        found_(order.size()) {
+    for (int64_t place = 0; place < size_; ++place) {
+      const Envelope envelope = zero_matters ? kEverywhere : boxes[order[size_t(place)]].envelope();
+      bounds_.left[place] = envelope.left;
+      bounds_.top[place] = envelope.top;
+      bounds_.right[place] = envelope.right;
+      bounds_.bottom[place] = envelope.bottom;
+    }
+  }
+
+  bool holds(int64_t place) const { return !is_nan(bounds_.left[place]); }
+  void remove(int64_t place) { bounds_.left[place] = std::numeric_limits<float>::quiet_NaN(); }
+
+  // Removes a box, and calls `visit` with the place of each of its neighbours from `first` on.
+  template <class Visit>
+  void take(int64_t place, int64_t first, const Visit& visit) {
+    const int64_t count = active_kernels().find_touching(bounds_, place, first, size_, found_.data());
+    remove(place);
+    for (int64_t k = 0; k < count; ++k) {
+      if (found_[size_t(k)] != place) visit(found_[size_t(k)]);
+    }
+  }
+
+ private:
+  int64_t size_;
+  int64_t stride_;
+  std::vector<float> edges_;
+  Bounds bounds_;
+  Indices found_;
+};
+
+// Calls report(kept, kept) for each box that is kept, and then report(kept, other) for each box
+// that it suppresses.
+template <class Box, class Suppresses, class Report>
+void suppress_greedily(const Box* boxes, const Indices& order, const Suppresses& suppresses,
+                       const Report& report) {
+  Pool pool(boxes, order, suppresses(0.0F));
+  for (int64_t place = 0; place < int64_t(order.size()); ++place) {
+    if (!pool.holds(place)) continue;
+    const int64_t kept = order[size_t(place)];
+    report(kept, kept);
+    pool.take(place, place + 1, [&](int64_t later) {
+      const int64_t other = order[size_t(later)];
+      if (!suppresses(boxes[kept].iou(boxes[other]))) return;
+      pool.remove(later);
+      report(kept, other);
+    });
+  }
+}
+
+// Joins the rows that list(image, class, its scores, rows) adds for each class of each image.
+template <class List>
+Indices for_each_class(const Tensor& scores, Context& context, const List& list) {
+  if (scores.size() == 0) return {};
+  const int64_t classes = scores.shape[1];
+  const int64_t count = scores.shape[2];
+  std::vector<Indices> parts(size_t(scores.shape[0] * classes));
+  for_each_range(context, int64_t(parts.size()), 50.0 * double(count), [&](int64_t begin, int64_t end) {
+    for (int64_t task = begin; task < end; ++task) {
+      list(task / classes, task % classes, scores.as<float>() + task * count, parts[size_t(task)]);
+    }
+  });
+  Indices rows;
+  for (const Indices& part : parts) rows.insert(rows.end(), part.begin(), part.end());
+  return rows;
+}
+
+float decay(const SoftNms& settings, float iou) {
+  if (settings.method == SoftNms::Method::kGaussian) return std::exp(-(iou * iou) / settings.sigma);
+  if (!(iou >= settings.iou_threshold)) return 1;
+  return settings.method == SoftNms::Method::kLinear ? 1 - iou : 0;
+}
+
+}  // namespace
+
+Indices nms(const Tensor& boxes, const Tensor& scores, float iou_threshold, float offset) {
+  Indices rows;
+  suppress_greedily(
+      checked_boxes<UprightBox>(boxes, offset).data(),
+      by_falling_score(scores.as<float>(), scores.size(), any_score),
+      [&](float iou) { return iou > iou_threshold; },
+      [&](int64_t kept, int64_t other) {
+        if (other == kept) rows.push_back(kept);
+      });
+  return rows;
+}
+
+Indices nms_rotated(const Tensor& boxes, const Tensor& scores, float iou_threshold,
+                    float score_threshold, Context& context) {
+  const std::vector<RotatedBox> all = checked_boxes<RotatedBox>(boxes);
+  const int64_t count = boxes.shape[1];
+  return for_each_class(scores, context, [&](int64_t image, int64_t label, const float* own, Indices& rows) {
+    suppress_greedily(
+        all.data() + image * count,
+        by_falling_score(own, count, [&](float score) { return score > score_threshold; }),
+        [&](float iou) { return iou > iou_threshold; },
+        [&](int64_t kept, int64_t other) {
+          if (other == kept) rows.insert(rows.end(), {image, label, kept});
+        });
+  });
+}
+
+Indices nms_match(const Tensor& boxes, const Tensor& scores, float iou_threshold,
+                  float score_threshold, Context& context) {
+  const std::vector<UprightBox> all = checked_boxes<UprightBox>(boxes, 0.0F);
+  const int64_t count = boxes.shape[1];
+  return for_each_class(scores, context, [&](int64_t image, int64_t label, const float* own, Indices& rows) {
+    suppress_greedily(
+        all.data() + image * count, by_falling_score(own, count, any_score),
+        [&](float iou) { return (is_nan(iou) ? 0 : iou) >= iou_threshold; },
+        [&](int64_t kept, int64_t other) {
+          if (other == kept || !(own[kept] > score_threshold)) return;
+          rows.insert(rows.end(), {image, label, kept, other});
+        });
+  });
+}
+
+Detections soft_nms(const Tensor& boxes, const Tensor& scores, const SoftNms& settings) {
+  const std::vector<UprightBox> all = checked_boxes<UprightBox>(boxes, settings.offset);
+  Indices order(all.size());
+  std::iota(order.begin(), order.end(), 0);
+  Pool pool(all.data(), order, decay(settings, 0) != 1);
+  std::vector<float> current(scores.as<float>(), scores.as<float>() + scores.size());
+  std::vector<int32_t> ranks(all.size());
+  std::transform(current.begin(), current.end(), ranks.begin(), rank_of);
+
+  const auto settle = [&](int64_t index) {
+    const float score = current[size_t(index)];
+    if (score < settings.min_score) pool.remove(index);
+    ranks[size_t(index)] = pool.holds(index) ? rank_of(score) : kGone;
+  };
+  Detections detections;
+  for (;;) {
+    // In two steps, since compilers vectorise a maximum but not its position.
+    const int32_t top = std::accumulate(ranks.begin(), ranks.end(), kGone, greater<int32_t>);
+    if (top == kGone) return detections;
+    const int64_t best = std::find(ranks.begin(), ranks.end(), top) - ranks.begin();
+    const float* corners = boxes.as<float>() + best * 4;
+    detections.rows.insert(detections.rows.end(), corners, corners + 4);
+    detections.rows.push_back(current[size_t(best)]);
+    detections.indices.push_back(best);
+    pool.take(best, 0, [&](int64_t other) {
+      current[size_t(other)] *= decay(settings, all[size_t(best)].iou(all[size_t(other)]));
+      settle(other);
+    });
+    settle(best);
+    // The first box is output whatever it scores. After it, low scores go even if they are intact.
+    if (detections.indices.size() == 1) std::for_each(order.begin(), order.end(), settle);
+  }
+}
+
+}  // namespace ortops::cpu

@@ -1,0 +1,54 @@
+// mmcv's RoIAlign, upright and rotated.
+#include "ops/registry.h"
+#include "ops/sampling_operator.h"
+
+namespace ortops {
+namespace {
+
+template <BoxStyle kStyle>
+class RoiAlign final : public SamplingOperator {
+ public:
+  explicit RoiAlign(const Attributes& attributes)
+      : SamplingOperator(kStyle, attributes.size("output_height"), attributes.size("output_width"),
+                         attributes.integer("sampling_ratio"), {attributes.real("spatial_scale")}) {
+    sampling().aligned = attributes.flag("aligned");
+    if (kStyle == BoxStyle::kCorners) {
+      sampling().takes_max = attributes.text("mode") == "max";
+    } else {
+      sampling().clockwise = attributes.flag("clockwise");
+    }
+  }
+};
+
+Schema align_schema(Attribute own) {
+  Schema schema;
+  schema.domains = openmmlab_domains();
+  schema.outputs = {pooled_port("output_height", "output_width")};
+  schema.attributes = {height_attribute("output_height"), width_attribute("output_width"),
+                       scale_attribute(), sampling_ratio_attribute(), aligned_attribute(),
+                       std::move(own)};
+  return schema;
+}
+
+}  // namespace
+
+Schema roi_align_schema() {
+  Schema schema = align_schema(
+      Attribute{"mode", AttributeType::kString, "How a bin's samples combine."}.one_of({"avg", "max"}));
+  schema.name = "MMCVRoiAlign";
+  schema.doc = "The mean or the maximum of bilinear samples in each bin of a box.";
+  schema.inputs = {features_port(), upright_rois_port()};
+  schema.create = create<RoiAlign<BoxStyle::kCorners>>;
+  return schema;
+}
+
+Schema roi_align_rotated_schema() {
+  Schema schema = align_schema(clockwise_attribute());
+  schema.name = "MMCVRoIAlignRotated";
+  schema.doc = "The mean of bilinear samples in each bin of a rotated box.";
+  schema.inputs = {features_port().with_gradient(), radian_rois_port()};
+  schema.create = create<RoiAlign<BoxStyle::kRotatedRadians>>;
+  return schema;
+}
+
+}  // namespace ortops

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <vector>
+
+#include "core/operator.h"
+#include "ort/session_context.h"
+
+namespace ortops::ort {
+
+// One of ONNX Runtime's own kernels, on the provider of the node that it stands in for.
+class Delegate {
+ public:
+  Delegate(const OrtApi& api, const OrtKernelInfo* info, const Delegation& delegation);
+
+  // The runtime would accept an output of the wrong shape without a word, so the caller must have
+  // validated the inputs.
+  void run(const SessionContext& context, const Shape& output_shape) const;
+
+ private:
+  const OrtApi& api_;
+  std::vector<int> inputs_;
+  Owned<OrtOp> op_;
+};
+
+}  // namespace ortops::ort
