@@ -22,10 +22,10 @@ target_include_directories(ortops_options INTERFACE ortops)
 target_compile_definitions(ortops_options INTERFACE ORTOPS_VERSION="${PROJECT_VERSION}")
 target_link_libraries(ortops_options INTERFACE xsimd Threads::Threads)
 if(MSVC)
-  set(cxx_flags /W3 /fp:precise /openmp:experimental /bigobj)
+  set(cxx_flags /W3 /fp:precise /bigobj)
 else()
   # Geometry must round as it is written, so nothing is fused unless a kernel asks for it.
-  set(cxx_flags -ffp-contract=off -fno-trapping-math -fno-math-errno -fopenmp-simd -Wall -Wextra
+  set(cxx_flags -ffp-contract=off -fno-trapping-math -fno-math-errno -Wall -Wextra
                 $<$<BOOL:${ORTOPS_WERROR}>:-Werror>)
 endif()
 target_compile_options(ortops_options INTERFACE "$<$<COMPILE_LANGUAGE:CXX>:${cxx_flags}>")

@@ -39,6 +39,12 @@ ORTOPS_INLINE T greater(T a, T b) {
   return b > a ? b : a;
 }
 
+// As xsimd's, so that geometry can be written once for numbers and for vectors.
+template <class T>
+ORTOPS_INLINE T select(bool condition, T if_true, T if_false) {
+  return condition ? if_true : if_false;
+}
+
 // NaN becomes `low`, so the result is always safe to cast to an integer.
 template <class T>
 ORTOPS_INLINE T clamped(T value, T low, T high) {

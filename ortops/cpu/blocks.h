@@ -130,7 +130,7 @@ class BlockSource {
       } else {
         if (width == layout.width) rows = lesser(end - line, rect.y.size() - row);
         // The kernel goes over a run once for each vector of channels, so it has to stay in cache.
-        constexpr int64_t kRun = 1024;
+        constexpr int64_t kRun = 4096;
         for (int64_t p = 0; p < rows * width; p += kRun) {
           copy({map + p, view_.channel_stride()}, {packed + p * stride, stride},
                lesser(kRun, rows * width - p));

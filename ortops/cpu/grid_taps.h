@@ -109,7 +109,7 @@ class GridTaps {
     }
     std::fill_n(table.counts, table.bins, taps);
     if (dropped) remove_dropped(table, taps);
-    std::fill_n(table.factors, table.bins, mean_factor<T>(false, taps / 4, 0));
+    std::fill_n(table.factors, table.bins, mean_factor(false, T(grid.samples()), T(0)));
     for (int bin = 0; sampling_.takes_max && bin < table.bins; ++bin) {
       table.factors[bin] = max_seed(table.counts[bin] < taps);
     }
@@ -137,7 +137,7 @@ class GridTaps {
     }
 
     const int32_t kept = sampling_.drops_outside() ? count_kept(grid, start, map_) : 0;
-    const T factor = mean_factor<T>(sampling_.drops_outside(), int32_t(grid.samples()), kept);
+    const T factor = mean_factor(sampling_.drops_outside(), T(grid.samples()), T(kept));
     TablePlace place{bin};
     const auto emit = [&](bool any_dropped, bool last) {
       table.factors[0] = sampling_.takes_max ? max_seed(any_dropped) : factor;

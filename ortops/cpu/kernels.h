@@ -104,6 +104,8 @@ struct Kernels {
   void (*pack)(Matrix<const S> from, Matrix<T> to, int64_t channels, int64_t pixels);
   void (*unpack)(Matrix<const T> from, Matrix<S> to, int64_t channels, int64_t pixels);
   void (*unpack_add)(Matrix<const T> from, Matrix<T> to, int64_t channels, int64_t pixels);
+  // For up to kPieceBins pixels, where `to` has that stride and is too large for the caches.
+  void (*unpack_streaming)(Matrix<const T> from, S* to, int64_t channels, int64_t pixels);
   // Both are [pixels, channels].
   void (*copy)(Matrix<const S> from, Matrix<T> to, int64_t channels, int64_t pixels);
 
@@ -149,6 +151,9 @@ struct KernelSet {
   Kernels<Half> float16;
   Kernels<float> float32;
   Kernels<double> float64;
+
+  // Makes the calling thread's streamed stores visible to the others.
+  void (*finish_streaming)();
 
   // Lists in order the rectangles in [begin, end) that touch number `query`, and counts them.
   int64_t (*find_touching)(const Bounds& bounds, int64_t query, int64_t begin, int64_t end,

@@ -51,16 +51,11 @@ template <class S, class T = Compute<S>>
 class MaxWorker final : public PieceWorker<S> {
  public:
   // Either output may be null.
-  MaxWorker(const MaxPooling& pooling, const std::vector<RoiWindows<T>>& rois, const MapView& map,
-            S* y, int32_t* argmaxes, Context& context)
-      : pooled_w_(pooling.pooled_w),
-        rois_(rois),
-        y_(y),
-        argmaxes_(argmaxes),
-        maxima_(context, map.channels, int64_t{pooling.pooled_h} * pooling.pooled_w),
-        positions_(context, argmaxes != nullptr ? map.channels : 0,
-                   int64_t{pooling.pooled_h} * pooling.pooled_w) {
-    windows_.map_width = map.layout.width;
+  MaxWorker(const MaxPoolJob& job, const std::vector<RoiWindows<T>>& rois, const PooledShape& shape, S* y, int32_t* argmaxes, Context& context)
+      : pooled_w_(job.pooling.pooled_w), rois_(rois), y_(y), argmaxes_(argmaxes),
+        maxima_(context, shape),
+        positions_(context, argmaxes != nullptr ? shape : PooledShape{}) {
+    windows_.map_width = job.features.shape[3];
   }
 
   void visit(const Piece& piece, const Block<S>& block) override {
@@ -106,11 +101,9 @@ template <class S, class T = Compute<S>>
 void pool(const MaxPoolJob& job, const std::vector<RoiWindows<T>>& rois, S* y, int32_t* argmaxes,
           Context& context) {
   const MapView view = view_of(job.features, job.features.shape[1]);
-  read_map<S>(
-      BlockSource<S>(view, job.features.as<S>()), footprints_of(rois, job),
-      int64_t{job.pooling.pooled_h} * job.pooling.pooled_w,
-      [&] { return std::make_unique<MaxWorker<S>>(job.pooling, rois, view, y, argmaxes, context); },
-      context);
+  const PooledShape shape{job.rois.shape[0], view.channels, int64_t{job.pooling.pooled_h} * job.pooling.pooled_w};
+  read_map<S>(BlockSource<S>(view, job.features.as<S>()), footprints_of(rois, job), shape.bins,
+      [&] { return std::make_unique<MaxWorker<S>>(job, rois, shape, y, argmaxes, context); }, context);
 }
 
 }  // namespace

@@ -33,7 +33,7 @@ Interval cells_read(const MapAxis<T>& axis, Extent<T> positions) {
       axis.near_limit > axis.far_limit) {
     return {};
   }
-  return {axis.locate(positions.low).low, axis.locate(positions.high).high + 1};
+  return {int32_t(axis.locate(positions.low).low), int32_t(axis.locate(positions.high).high) + 1};
 }
 
 // Holds every pixel that samples within these extents of a box's frame can read.

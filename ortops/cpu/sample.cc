@@ -17,7 +17,7 @@ void gather(const SampleJob& job, const RoiGrids<T>& grids, size_t level, const 
   const int64_t bins = job.sampling.bins();
   const auto make_worker = [&] {
     return std::make_unique<GatherWorker<S, Out, GridTaps<T>>>(
-        GridTaps<T>(grids, map, context), job.sampling.takes_max, view.channels, bins, y, context);
+        GridTaps<T>(grids, map, context), job.sampling.takes_max, PooledShape{grids.slices(), view.channels, bins}, y, context);
   };
   read_map<S>(BlockSource<S>(view, job.maps[level].as<S>()), grids.footprints(level), bins,
               make_worker, context);
@@ -30,7 +30,7 @@ void scatter(const SampleJob& job, const RoiGrids<T>& grids, size_t level, const
   const int64_t bins = job.sampling.bins();
   const auto make_worker = [&] {
     return std::make_unique<ScatterWorker<S, GridTaps<T>>>(
-        GridTaps<T>(grids, grids.map(level), context), view.channels, bins, dy, context);
+        GridTaps<T>(grids, grids.map(level), context), PooledShape{grids.slices(), view.channels, bins}, dy, context);
   };
   add_to_map<T>(BlockSource<T>(view, dx.as<T>()), grids.footprints(level), bins, make_worker,
                 context);

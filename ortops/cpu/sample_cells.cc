@@ -68,7 +68,7 @@ void sample_cells(const CellSampleJob& job, const Tensor& y, Context& context) {
     }
     const auto make_worker = [&] {
       return std::make_unique<GatherWorker<S, S, CellTaps<T>>>(
-          CellTaps<T>(job, context), false, view.channels, whole.area(), y.as<S>(), context);
+          CellTaps<T>(job, context), false, PooledShape{y.shape[0], view.channels, whole.area()}, y.as<S>(), context);
     };
     read_map<S>(BlockSource<S>(view, job.features.as<S>()), std::move(images), whole.area(),
                 make_worker, context);

@@ -36,8 +36,8 @@ class GatherWorker final : public PieceWorker<S> {
   using T = Compute<S>;
 
  public:
-  GatherWorker(Taps taps, bool takes_max, int64_t channels, int64_t bins, Out* y, Context& context)
-      : taps_(std::move(taps)), takes_max_(takes_max), y_(y), results_(context, channels, bins) {}
+  GatherWorker(Taps taps, bool takes_max, const PooledShape& shape, Out* y, Context& context)
+      : taps_(std::move(taps)), takes_max_(takes_max), y_(y), results_(context, shape) {}
 
   void visit(const Piece& piece, const Block<S>& block) override {
     const Matrix<T> rows = results_.rows(block);
@@ -77,8 +77,8 @@ class ScatterWorker final : public PieceWorker<Compute<S>> {
   using T = Compute<S>;
 
  public:
-  ScatterWorker(Taps taps, int64_t channels, int64_t bins, const S* dy, Context& context)
-      : taps_(std::move(taps)), dy_(dy), gradients_(context, channels, bins) {}
+  ScatterWorker(Taps taps, const PooledShape& shape, const S* dy, Context& context)
+      : taps_(std::move(taps)), dy_(dy), gradients_(context, shape) {}
 
   void visit(const Piece& piece, const Block<T>& block) override {
     const Matrix<T> rows = gradients_.rows(block);

@@ -9,9 +9,9 @@ namespace {
 
 // A block up to this size is packed and used by one thread, out of its L2 cache.
 constexpr int64_t kPrivateBytes = 1 << 20;
-// A block that all threads share should fit the L3 cache.
-constexpr int64_t kSharedBytes = 16 << 20;
-// Each block repeats the geometry, so blocks are narrower than this only to save memory.
+// A block that all threads share should fit the L3 cache, beside the tensors that pass through it.
+constexpr int64_t kSharedBytes = 8 << 20;
+// Each block repeats the geometry, so blocks have fewer channels than this only to save memory.
 constexpr int64_t kWideEnough = 64;
 
 // The width of equal blocks, in whole vectors if possible, that are at most `most` channels wide.
@@ -28,14 +28,14 @@ int64_t channels_within(int64_t bytes, const BlockSource<S>& map, const Region& 
   return bytes / (map.pixels(region) * int64_t{sizeof(Compute<S>)});
 }
 
+// The widest block for a region that outgrows L2, if `copies` blocks exist at once.
 template <class S>
-int64_t shared_width(const BlockSource<S>& map, const Region& region) {
-  const MapView& view = map.view();
-  // Widening float16 doubles it, and the copy must not outgrow the map.
-  const int64_t map_bytes = view.layout.images * view.layout.image_stride * int64_t{sizeof(S)};
-  return block_width(view.channels,
-                     lesser(greater(channels_within(kSharedBytes, map, region), kWideEnough),
-                            channels_within(map_bytes + kPrivateBytes, map, region)));
+int64_t large_width(const BlockSource<S>& map, const Region& region, int copies) {
+  const MapLayout& layout = map.view().layout;
+  // Widening float16 doubles it, and the copies together must not outgrow the map.
+  const int64_t map_bytes = layout.images * layout.image_stride * int64_t{sizeof(S)};
+  return lesser(greater(channels_within(kSharedBytes, map, region), kWideEnough),
+                channels_within(map_bytes / copies + kPrivateBytes, map, region));
 }
 
 double total_cycles(const std::vector<Region>& regions) {
@@ -96,7 +96,7 @@ template <class S>
 void read_together(const BlockSource<S>& map, const Region& region, int64_t bins,
                    const MakeWorker<S>& make_worker, Context& context) {
   const int64_t channels = map.view().channels;
-  const int64_t width = shared_width(map, region);
+  const int64_t width = block_width(channels, large_width(map, region, 1));
   const int64_t last_width = channels - (ceil_div(channels, width) - 1) * width;
   const Scratch<Compute<S>> scratch(
       context, greater(map.scratch_size(region, width), map.scratch_size(region, last_width)));
@@ -128,8 +128,7 @@ void read_map(const BlockSource<S>& map, std::vector<Footprint> footprints, int6
   const std::vector<Region> regions = plan_regions(footprints, map.view(), kernels<S>().lanes);
   const double cycles = total_cycles(regions);
   const int threads = threads_for(cycles, context);
-  // Tasks of at most this size leave no thread idle for long.
-  const double fair_cycles = threads == 1 ? cycles : cycles / threads / 2;
+  const double thread_cycles = cycles / threads;
 
   struct Task {
     const Region* region;
@@ -138,16 +137,16 @@ void read_map(const BlockSource<S>& map, std::vector<Footprint> footprints, int6
   };
   std::vector<Task> tasks;
   for (const Region& region : regions) {
-    const int64_t wide_enough = lesser(channels, kWideEnough);
-    const int64_t fitting = channels_within(kPrivateBytes, map, region);
-    const auto fair = int64_t(double(channels) * lesser(fair_cycles / region.cycles, 1.0));
-    const bool shares_out = count_pieces(region, bins) >= 4;
-    if (fitting < (shares_out ? wide_enough : lesser<int64_t>(channels, kMaxLanes)) ||
-        (fair < wide_enough && shares_out)) {
+    // A thread does best with a block to itself: no barriers, and no data from another's cache.
+    const int64_t in_cache = channels_within(kPrivateBytes, map, region);
+    const int64_t fitting = in_cache >= kWideEnough ? in_cache : large_width(map, region, threads);
+    const auto fair = int64_t(std::ceil(double(channels) * lesser(thread_cycles / region.cycles, 1.0)));
+    const int64_t most = lesser(fitting, fair);
+    if (most < lesser(channels, kWideEnough / 2) && (count_pieces(region, bins) >= 4 || fitting < kMaxLanes)) {
       read_together(map, region, bins, make_worker, context);
       continue;
     }
-    const int64_t width = block_width(channels, lesser(fitting, greater<int64_t>(fair, kMaxLanes)));
+    const int64_t width = block_width(channels, lesser(fitting, round_up(fair, kMaxLanes)));
     for (int64_t first = 0; first < channels; first += width) {
       tasks.push_back({&region, first, width});
     }

@@ -43,15 +43,24 @@ template <class T>
 void add_to_map(const BlockSource<T>& map, std::vector<Footprint> footprints, int64_t bins,
                 const MakeWorker<T>& make_worker, Context& context);
 
-// A piece's values for a block's channels, as [bins, channels], on their way to or from a tensor
-// of shape [RoIs, channels, bins].
+// The shape of a pooled tensor.
+struct PooledShape {
+  int64_t rois;
+  int64_t channels;
+  int64_t bins;
+};
+
+// A piece's values for a block's channels, as [bins, channels], on their way to or from a pooled
+// tensor.
 template <class T>
 class PieceBuffer {
  public:
-  PieceBuffer(Context& context, int64_t channels, int64_t bins)
-      : channels_(channels),
-        bins_(bins),
-        values_(context, kPieceBins * round_up(lesser(channels, kMaxBlockChannels), kMaxLanes)) {}
+  PieceBuffer(Context& context, const PooledShape& shape)
+      : shape_(shape),
+        values_(context, kPieceBins * round_up(lesser(shape.channels, kMaxBlockChannels), kMaxLanes)) {}
+  PieceBuffer(const PieceBuffer&) = delete;
+  PieceBuffer& operator=(const PieceBuffer&) = delete;
+  ~PieceBuffer() { active_kernels().finish_streaming(); }
 
   template <class S>
   Matrix<T> rows(const Block<S>& block) const {
@@ -60,24 +69,33 @@ class PieceBuffer {
 
   template <class Out, class S>
   void store(const Piece& piece, const Block<S>& block, Out* tensor) const {
-    kernels<Out>().unpack({values_.get(), rows(block).stride}, {tensor + offset(piece, block), bins_},
-                          block.channels, piece.bins);
+    const Matrix<const T> from{values_.get(), rows(block).stride};
+    Out* const to = tensor + offset(piece, block);
+    if (streams(sizeof(Out), block.channels)) {
+      kernels<Out>().unpack_streaming(from, to, block.channels, piece.bins);
+    } else {
+      kernels<Out>().unpack(from, {to, shape_.bins}, block.channels, piece.bins);
+    }
   }
 
   template <class In, class S>
   void load(const Piece& piece, const Block<S>& block, const In* tensor) const {
-    kernels<In>().pack({tensor + offset(piece, block), bins_}, rows(block), block.channels,
-                       piece.bins);
+    kernels<In>().pack({tensor + offset(piece, block), shape_.bins}, rows(block), block.channels, piece.bins);
   }
 
  private:
-  template <class S>
-  int64_t offset(const Piece& piece, const Block<S>& block) const {
-    return (piece.roi * channels_ + block.first_channel) * bins_ + piece.first_bin;
+  // A smaller output stays in the cache for the next operator, and a shorter run has few whole lines.
+  bool streams(int64_t element_bytes, int64_t channels) const {
+    return shape_.bins <= kPieceBins && channels * shape_.bins * element_bytes >= 1024 &&
+           shape_.rois * shape_.channels * shape_.bins * element_bytes > 8 << 20;
   }
 
-  int64_t channels_;
-  int64_t bins_;
+  template <class S>
+  int64_t offset(const Piece& piece, const Block<S>& block) const {
+    return (piece.roi * shape_.channels + block.first_channel) * shape_.bins + piece.first_bin;
+  }
+
+  PooledShape shape_;
   Scratch<T> values_;
 };
 

@@ -1,16 +1,18 @@
 // The one bilinear sampler: a position becomes two cells and two weights along each axis.
+// V is a number or a SIMD vector.
 #pragma once
 
 #include "core/scalar.h"
 
 namespace ortops {
 
-template <class T>
+// The cells are whole numbers.
+template <class V>
 struct AxisTaps {
-  int32_t low;
-  int32_t high;  // Equal to `low` on a cell centre, so that no other cell is read.
-  T low_weight;
-  T high_weight;
+  V low;
+  V high;  // Equal to `low` on a cell centre, so that no other cell is read.
+  V low_weight;
+  V high_weight;
 };
 
 // One axis of a feature map. Samples up to a margin outside the outer cell centres are clamped.
@@ -18,31 +20,38 @@ template <class T>
 struct MapAxis {
   T near_limit;
   T far_limit;
-  int32_t last;
+  T last;
   T slope = 0;  // 1 gives the weights of the derivative along this axis, in place of the value's.
 
-  // False for NaN. The & keeps callers' loops free of branches, so that they vectorise.
-  ORTOPS_INLINE bool contains(T position) const {
-    return (position >= near_limit) & (position <= far_limit);
+  // False for NaN.
+  template <class V>
+  ORTOPS_INLINE auto contains(V position) const {
+    return position >= V(near_limit) && position <= V(far_limit);
   }
 
-  // Valid for every position, NaN included.
-  ORTOPS_INLINE AxisTaps<T> locate(T position) const {
-    const T inside = clamped(position, T(0), T(last));
-    const auto whole = int32_t(inside);
-    const T fraction = inside - T(whole);
-    // Past 2^24 cells, T(last) may have been rounded up.
-    const int32_t low = lesser(whole, last);
+  // Gives cells of the map for every position, NaN included.
+  template <class V>
+  ORTOPS_INLINE AxisTaps<V> locate(V position) const {
+    using std::floor;
+    const V zero(0);
+    const V positive = select(position > zero, position, zero);
+    const V inside = select(positive < V(last), positive, V(last));
+    const V low = floor(inside);
+    const V fraction = inside - low;
     // A clamped sample has no fraction, and so no slope.
-    const T high_weight = fraction > 0 ? greater(fraction, slope) : T(0);
-    return {low, low + (fraction > 0 ? 1 : 0), (T(1) - slope) - high_weight, high_weight};
+    const V step = select(fraction > zero, V(1), zero);
+    const V high_weight = slope > 0 ? step : fraction;
+    return {low, low + step, V(1 - slope) - high_weight, high_weight};
   }
 };
 
 template <class T>
 ORTOPS_INLINE MapAxis<T> map_axis(int64_t size, T margin) {
-  if (size == 0) return {T(1), T(0), 0};
-  return {-margin, T(size) - (T(1) - margin), int32_t(size - 1)};
+  if (size == 0) return {T(1), T(0), T(0)};
+  // Past 2^24 cells, a float can round the last one up, which is off the map.
+  auto last = T(size - 1);
+  if (int64_t(last) >= size) last *= T(1) - T(FLT_EPSILON) / 2;
+  return {-margin, T(size) - (T(1) - margin), last};
 }
 
 }  // namespace ortops

@@ -101,8 +101,10 @@ struct Placement {
   T cx = 0;
   T cy = 0;
 
-  ORTOPS_INLINE T x(T u, T v) const { return u * cos + v * sin + cx; }
-  ORTOPS_INLINE T y(T u, T v) const { return v * cos - u * sin + cy; }
+  template <class V>
+  ORTOPS_INLINE V x(V u, V v) const { return u * cos + v * sin + cx; }
+  template <class V>
+  ORTOPS_INLINE V y(V u, V v) const { return v * cos - u * sin + cy; }
 };
 
 // Positive angles turn counter-clockwise on a map whose y axis points down.
@@ -189,9 +191,10 @@ ORTOPS_INLINE int32_t count_kept(const SampleAxis<T>& axis, T start, const MapAx
 }
 
 // The factor that turns a bin's sum into its mean. `kept` of its samples are on the map.
-template <class T>
-ORTOPS_INLINE T mean_factor(bool drops_outside, int32_t samples, int32_t kept) {
-  return T(1) / T(greater(drops_outside ? kept : samples, 1));
+template <class V>
+ORTOPS_INLINE V mean_factor(bool drops_outside, V samples, V kept) {
+  const V count = drops_outside ? kept : samples;
+  return V(1) / select(count > V(1), count, V(1));
 }
 
 }  // namespace ortops

@@ -16,6 +16,7 @@ constexpr Kernels<S> kernels_for() {
   table.pack = pack<S>;
   table.unpack = unpack<S, false>;
   table.unpack_add = unpack<T, true>;
+  table.unpack_streaming = unpack_streaming<S>;
   table.copy = copy<S>;
   table.point_taps = point_taps<T>;
   table.folded_taps = folded_taps<T>;
@@ -31,7 +32,7 @@ constexpr Kernels<S> kernels_for() {
 }
 
 constexpr KernelSet kKernelSet = {ORTOPS_ISA_NAME, kernels_for<Half>(), kernels_for<float>(),
-                                  kernels_for<double>(), find_touching};
+                                  kernels_for<double>(), finish_streaming, find_touching};
 
 }  // namespace
 

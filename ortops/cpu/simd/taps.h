@@ -1,13 +1,18 @@
-// Turns sample positions into taps, for all the bins of a piece at once. The loops call the scalar
-// geometry that CUDA shares, and are written so that the compiler vectorises them.
+// Turns sample positions into taps, with one bin in each lane.
 #pragma once
 
 #include "cpu/simd/vector.h"
 
 namespace ortops::cpu::ORTOPS_ISA {
 
-// Lets the compiler see that loops over bins have no remainder.
-ORTOPS_INLINE int padded_bins(int bins) { return (bins + kMaxLanes - 1) & -kMaxLanes; }
+// Pixel numbers, in lanes as wide as T. They wrap around at 32 bits when they are stored.
+template <class T>
+using Offsets = Vec<xsimd::as_unsigned_integer_t<T>>;
+
+template <class T>
+ORTOPS_INLINE Offsets<T> offsets_of(Vec<T> cells, uint32_t step) {
+  return xsimd::bitwise_cast<xsimd::as_unsigned_integer_t<T>>(xsimd::to_int(cells)) * step;
+}
 
 template <class T>
 bool point_taps(const PieceGrid<T>& piece, T du, T dv, const Placement<T>& shared_placement,
@@ -15,148 +20,106 @@ bool point_taps(const PieceGrid<T>& piece, T du, T dv, const Placement<T>& share
   // Copies, which the stores below cannot alias.
   const Placement<T> placement = shared_placement;
   const SampledMap<T> map = shared_map;
-  const int lanes = padded_bins(piece.bins);
-  uint32_t* pixels = table.pixels + first_tap * kPieceBins;
-  T* weights = table.weights + first_tap * kPieceBins;
-  uint32_t any_dropped = 0;
-#pragma omp simd reduction(| : any_dropped)
-  for (int b = 0; b < lanes; ++b) {
-    const T u = piece.u_starts[b] + du;
-    const T v = piece.v_starts[b] + dv;
-    const T x = placement.x(u, v);
-    const T y = placement.y(u, v);
-    const uint32_t dropped = (map.x.contains(x) & map.y.contains(y)) ? 0 : kDropped;
-    any_dropped |= dropped;
-    const AxisTaps<T> column = map.x.locate(x);
-    const AxisTaps<T> row = map.y.locate(y);
-    pixels[b] = map.index.at(row.low, column.low) | dropped;
-    pixels[b + kPieceBins] = map.index.at(row.low, column.high) | dropped;
-    pixels[b + 2 * kPieceBins] = map.index.at(row.high, column.low) | dropped;
-    pixels[b + 3 * kPieceBins] = map.index.at(row.high, column.high) | dropped;
-    const T left = column.low_weight;
-    const T right = column.high_weight;
-    const T top = row.low_weight;
-    const T bottom = row.high_weight;
-    weights[b] = top * left;
-    weights[b + kPieceBins] = top * right;
-    weights[b + 2 * kPieceBins] = bottom * left;
-    weights[b + 3 * kPieceBins] = bottom * right;
+  xsimd::batch_bool<T> all_inside(true);
+  for (int b = 0, bins = piece.bins; b < bins; b += kLanes<T>) {
+    const Vec<T> u = load(piece.u_starts + b) + du;
+    const Vec<T> v = load(piece.v_starts + b) + dv;
+    const Vec<T> x = placement.x(u, v);
+    const Vec<T> y = placement.y(u, v);
+    const auto inside = map.x.contains(x) && map.y.contains(y);
+    all_inside = all_inside && inside;
+    const AxisTaps<Vec<T>> column = map.x.locate(x);
+    const AxisTaps<Vec<T>> row = map.y.locate(y);
+    const Offsets<T> left = offsets_of(column.low, map.index.column_step) + map.index.origin;
+    const Offsets<T> right = offsets_of(column.high, map.index.column_step) + map.index.origin;
+    const Offsets<T> top = offsets_of(row.low, map.index.row_step);
+    const Offsets<T> bottom = offsets_of(row.high, map.index.row_step);
+    const auto write = [&](int corner, Offsets<T> pixels, Vec<T> weights) ORTOPS_LAMBDA {
+      const int at = (first_tap + corner) * kPieceBins + b;
+      select_index(inside, pixels, Offsets<T>(kDropped)).store_unaligned(table.pixels + at);
+      store(table.weights + at, weights);
+    };
+    write(0, top + left, row.low_weight * column.low_weight);
+    write(1, top + right, row.low_weight * column.high_weight);
+    write(2, bottom + left, row.high_weight * column.low_weight);
+    write(3, bottom + right, row.high_weight * column.high_weight);
   }
-  return any_dropped != 0;
+  return !xsimd::all(all_inside);
 }
 
-// One axis of an upright grid, as (cell, weight) entries for each bin.
+// One axis of an upright grid, as a list of (cell, weight) for the bin in each lane.
 template <class T>
-struct AxisEntries {
-  alignas(64) int32_t cells[2 * kMaxFoldedSamples][kPieceBins];
-  alignas(64) T weights[2 * kMaxFoldedSamples][kPieceBins];
-  alignas(64) int32_t first[kPieceBins];  // The extreme cells that samples on the map read.
-  alignas(64) int32_t last[kPieceBins];
-  alignas(64) int32_t kept[kPieceBins];
+class AxisEntries {
+ public:
+  ORTOPS_INLINE AxisEntries(const T* starts, const SampleAxis<T>& axis, const MapAxis<T>& map,
+                            uint32_t step) {
+    const Vec<T> zero(0);
+    // The extreme cells that the samples on the map read.
+    Vec<T> first(map.last);
+    Vec<T> last = zero;
+    Vec<T> cells[kMost];
+    Vec<T> shares[kMost];
+    const int pairs = 2 * axis.count;
+    for (int q = 0; q < axis.count; ++q) {
+      const Vec<T> position = load(starts) + axis.within(q);
+      const auto inside = map.contains(position);
+      const AxisTaps<Vec<T>> taps = map.locate(position);
+      cells[2 * q] = taps.low;
+      cells[2 * q + 1] = taps.high;
+      shares[2 * q] = xsimd::select(inside, taps.low_weight, zero);
+      shares[2 * q + 1] = xsimd::select(inside, taps.high_weight, zero);
+      first = xsimd::select(inside, min_or(taps.low, first), first);
+      last = xsimd::select(inside, max_or(taps.high, last), last);
+      kept = xsimd::select(inside, kept + 1, kept);
+    }
+
+    // One entry for each cell is shorter than two for each sample, if the samples are close. Those
+    // further apart also leave cells between them that must not be read, even with no weight.
+    const int span = int(lesser(xsimd::reduce_max(last - first), T(kMost))) + 1;
+    const bool folds = span < pairs && magnitude(axis.step_numerator) <= 2 * axis.step_denominator;
+    size = folds ? greater(span, 1) : pairs;
+    for (int entry = 0; entry < size; ++entry) {
+      const Vec<T> cell = folds ? first + T(entry) : cells[entry];
+      Vec<T> weight = folds ? zero : shares[entry];
+      for (int pair = 0; folds && pair < pairs; pair += 2) {
+        weight += xsimd::select(cells[pair] == cell, shares[pair], zero) +
+                  xsimd::select(cells[pair + 1] == cell, shares[pair + 1], zero);
+      }
+      // An entry outside the extremes has no weight, and repeats a cell that is read anyway.
+      offsets[entry] = offsets_of(min_or(max_or(cell, first), last), step);
+      weights[entry] = weight;
+    }
+  }
+
+  static constexpr int kMost = 2 * kMaxFoldedSamples;
+
+  Offsets<T> offsets[kMost];
+  Vec<T> weights[kMost];
+  Vec<T> kept{0};
   int size;
 };
-
-// Two entries a sample. Those of a sample off the map have no weight, and repeat a cell that
-// another one reads.
-template <class T>
-ORTOPS_INLINE void list_pairs(const T* starts, int lanes, const SampleAxis<T>& axis,
-                              const MapAxis<T> map, AxisEntries<T>& pairs) {
-  for (int b = 0; b < lanes; ++b) {
-    pairs.first[b] = map.last;
-    pairs.last[b] = 0;
-    pairs.kept[b] = 0;
-  }
-  for (int q = 0; q < axis.count; ++q) {
-    const T within = axis.within(q);
-#pragma omp simd
-    for (int b = 0; b < lanes; ++b) {
-      const T position = starts[b] + within;
-      const int32_t inside = map.contains(position) ? 1 : 0;
-      const AxisTaps<T> taps = map.locate(position);
-      pairs.cells[2 * q][b] = taps.low | (inside - 1);
-      pairs.cells[2 * q + 1][b] = taps.high | (inside - 1);
-      pairs.weights[2 * q][b] = taps.low_weight * T(inside);
-      pairs.weights[2 * q + 1][b] = taps.high_weight * T(inside);
-      pairs.first[b] = lesser(pairs.first[b], taps.low | ((inside - 1) & INT32_MAX));
-      pairs.last[b] = greater(pairs.last[b], taps.high & -inside);
-      pairs.kept[b] += inside;
-    }
-  }
-  pairs.size = 2 * axis.count;
-}
-
-// Merges the entries into one for each cell, if that makes them fewer.
-template <class T>
-ORTOPS_INLINE void fold(int lanes, const SampleAxis<T>& axis, AxisEntries<T>& entries) {
-  int32_t span = 1;
-#pragma omp simd reduction(max : span)
-  for (int b = 0; b < lanes; ++b) span = greater(span, entries.last[b] - entries.first[b] + 1);
-
-  // Samples further apart leave cells between them that must not be read, even with no weight.
-  if (span >= entries.size || magnitude(axis.step_numerator / axis.step_denominator) > 2) {
-    for (int entry = 0; entry < entries.size; ++entry) {
-#pragma omp simd
-      for (int b = 0; b < lanes; ++b) {
-        entries.cells[entry][b] = greater(entries.cells[entry][b], entries.first[b]);
-      }
-    }
-    return;
-  }
-
-  alignas(64) T sums[2 * kMaxFoldedSamples][kPieceBins];
-  for (int k = 0; k < span; ++k) {
-    for (int b = 0; b < lanes; b += kLanes<T>) {
-      using Cells = Vec<Index<T>>;
-      const Cells cell = Cells::load_unaligned(entries.first + b) + k;
-      Vec<T> sum(0);
-      for (int entry = 0; entry < entries.size; ++entry) {
-        const auto reads = Cells::load_unaligned(entries.cells[entry] + b) == cell;
-        sum += xsimd::select(xsimd::batch_bool_cast<T>(reads), load(entries.weights[entry] + b),
-                             Vec<T>(0));
-      }
-      store(sums[k] + b, sum);
-    }
-  }
-  for (int k = 0; k < span; ++k) {
-#pragma omp simd
-    for (int b = 0; b < lanes; ++b) {
-      entries.cells[k][b] = lesser(entries.first[b] + k, entries.last[b]);
-      entries.weights[k][b] = sums[k][b];
-    }
-  }
-  entries.size = span;
-}
 
 template <class T>
 bool folded_taps(const PieceGrid<T>& piece, const RoiGrid<T>& grid, const SampledMap<T>& map,
                  bool drops_outside, TapTable<T>& table) {
-  const int lanes = padded_bins(piece.bins);
-  AxisEntries<T> columns;
-  AxisEntries<T> rows;
-  list_pairs(piece.u_starts, lanes, grid.u, map.x, columns);
-  list_pairs(piece.v_starts, lanes, grid.v, map.y, rows);
-  fold(lanes, grid.u, columns);
-  fold(lanes, grid.v, rows);
-  const int taps = rows.size * columns.size;
-  if (taps > kMaxBinTaps) return false;
+  for (int b = 0; b < piece.bins; b += kLanes<T>) {
+    const AxisEntries<T> columns(piece.u_starts + b, grid.u, map.x, map.index.column_step);
+    const AxisEntries<T> rows(piece.v_starts + b, grid.v, map.y, map.index.row_step);
+    const int taps = rows.size * columns.size;
+    if (taps > kMaxBinTaps) return false;
 
-  const PixelIndex index = map.index;
-  for (int row = 0; row < rows.size; ++row) {
-    for (int column = 0; column < columns.size; ++column) {
-      const int first = (row * columns.size + column) * kPieceBins;
-#pragma omp simd
-      for (int b = 0; b < lanes; ++b) {
-        table.pixels[first + b] = piece.cells[b] * index.cell_step +
-                                  index.at(rows.cells[row][b], columns.cells[column][b]);
-        table.weights[first + b] = rows.weights[row][b] * columns.weights[column][b];
+    const Offsets<T> origin =
+        Offsets<T>::load_unaligned(piece.cells + b) * map.index.cell_step + map.index.origin;
+    for (int row = 0, at = b; row < rows.size; ++row) {
+      const Offsets<T> line = origin + rows.offsets[row];
+      for (int column = 0; column < columns.size; ++column, at += kPieceBins) {
+        (line + columns.offsets[column]).store_unaligned(table.pixels + at);
+        store(table.weights + at, rows.weights[row] * columns.weights[column]);
       }
     }
-  }
-  const int32_t samples = grid.u.count * grid.v.count;
-  for (int b = 0; b < lanes; ++b) {
-    const int32_t kept = rows.kept[b] * columns.kept[b];
-    table.counts[b] = kept > 0 ? taps : 0;
-    table.factors[b] = mean_factor<T>(drops_outside, samples, kept);
+    const Vec<T> kept = rows.kept * columns.kept;
+    xsimd::to_int(xsimd::select(kept > 0, Vec<T>(T(taps)), kept)).store_unaligned(table.counts + b);
+    store(table.factors + b, mean_factor(drops_outside, Vec<T>(T(grid.samples())), kept));
   }
   return true;
 }

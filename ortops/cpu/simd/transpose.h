@@ -5,54 +5,42 @@
 
 namespace ortops::cpu::ORTOPS_ISA {
 
-// Swaps the off-diagonal blocks of side kBlock, given two rows that are kBlock apart.
-template <size_t kBlock, bool kUpper>
-struct BlockSwap {
-  static constexpr size_t get(size_t lane, size_t size) {
-    const size_t source = kUpper ? lane & ~kBlock : lane | kBlock;
-    return (lane & kBlock) != 0 ? size + source : source;
-  }
-};
-
-template <class T, int kBlock = 1>
-ORTOPS_INLINE void transpose_tile(Vec<T> (&tile)[kLanes<T>]) {
-  if constexpr (sizeof(Vec<T>) < 64) {
-    xsimd::transpose(tile, tile + kLanes<T>);
-  } else if constexpr (kBlock < kLanes<T>) {
-    // xsimd's AVX-512 version is scalar code.
-    unroll<kLanes<T>>([&](auto row) ORTOPS_LAMBDA {
-      if constexpr ((row & kBlock) == 0) {
-        const Vec<T> upper = tile[row];
-        const Vec<T> lower = tile[row + kBlock];
-        tile[row] = mix<BlockSwap<kBlock, true>>(upper, lower);
-        tile[row + kBlock] = mix<BlockSwap<kBlock, false>>(upper, lower);
-      }
-    });
-    transpose_tile<T, kBlock * 2>(tile);
-  }
-}
+// A tile reads more streams than the hardware follows well.
+constexpr int64_t kPrefetchBytes = 512;
 
 // Transposes one tile of up to a vector's rows and columns.
-template <bool kAdds, class From, class To>
+template <bool kAdds, bool kPrefetches = false, class From, class To>
 ORTOPS_INLINE void move_tile(const From* from, int64_t from_stride, To* to, int64_t to_stride,
                              int rows, int columns) {
   using T = Compute<From>;
   constexpr int kSide = kLanes<T>;
+  // A 7 x 7 output leaves one row over, which is not worth a transpose.
+  if (rows == 1 && std::is_same_v<From, To>) {
+    for (int column = 0; column < columns; ++column) {
+      To& element = to[column * to_stride];
+      if constexpr (kAdds) {
+        element += from[column];
+      } else {
+        memcpy(&element, from + column, sizeof(To));
+      }
+    }
+    return;
+  }
   Vec<T> tile[kSide];
   specialise(rows == kSide && columns == kSide, [&](auto full) ORTOPS_LAMBDA {
     unroll<kSide>([&](auto row) ORTOPS_LAMBDA {
-      if (full) {
-        tile[row] = load(from + row * from_stride);
-      } else {
-        tile[row] = row < rows ? load_first(from + row * from_stride, columns) : Vec<T>(0);
-      }
+      tile[row] = Vec<T>(0);
+      if (!full && row >= rows) return;
+      if (row > 0) advance(from, from_stride);
+      if (kPrefetches) prefetch(from, kPrefetchBytes);
+      tile[row] = full ? load(from) : load_first(from, columns);
     });
-    transpose_tile<T>(tile);
+    transpose<T>(tile);
     unroll<kSide>([&](auto column) ORTOPS_LAMBDA {
       if (!full && column >= columns) return;
-      To* line = to + column * to_stride;
-      if (kAdds) tile[column] += full ? load(line) : load_first(line, rows);
-      full ? store(line, tile[column]) : store_first(line, tile[column], rows);
+      if (column > 0) advance(to, to_stride);
+      if (kAdds) tile[column] += full ? load(to) : load_first(to, rows);
+      full ? store(to, tile[column]) : store_first(to, tile[column], rows);
     });
   });
 }
@@ -63,8 +51,9 @@ void pack(Matrix<const S> from, Matrix<Compute<S>> to, int64_t channels, int64_t
   for (int64_t c = 0; c < channels; c += kSide) {
     const auto rows = int(lesser(kSide, channels - c));
     for (int64_t p = 0; p < pixels; p += kSide) {
-      move_tile<false>(from.data + c * from.stride + p, from.stride, to.data + p * to.stride + c,
-                       to.stride, rows, int(lesser(kSide, pixels - p)));
+      specialise((pixels - p) * int64_t{sizeof(S)} > kPrefetchBytes, [&](auto more) ORTOPS_LAMBDA {
+        move_tile<false, more>(from.data + c * from.stride + p, from.stride, to.data + p * to.stride + c, to.stride, rows, int(lesser(kSide, pixels - p)));
+      });
     }
   }
 }
@@ -78,6 +67,17 @@ void unpack(Matrix<const Compute<S>> from, Matrix<S> to, int64_t channels, int64
       move_tile<kAdds>(from.data + p * from.stride + c, from.stride, to.data + c * to.stride + p,
                        to.stride, int(lesser(kSide, pixels - p)), columns);
     }
+  }
+}
+
+// For an output whose rows follow each other. Each tile's rows are joined in L1, and leave as one run.
+template <class S>
+void unpack_streaming(Matrix<const Compute<S>> from, S* to, int64_t channels, int64_t pixels) {
+  alignas(64) S staged[kMaxLanes * kPieceBins];
+  for (int64_t c = 0; c < channels; c += kMaxLanes) {
+    const int64_t count = lesser<int64_t>(kMaxLanes, channels - c);
+    unpack<S, false>({from.data + c, from.stride}, {staged, pixels}, count, pixels);
+    stream(to + c * pixels, staged, count * pixels * int64_t{sizeof(S)});
   }
 }
 

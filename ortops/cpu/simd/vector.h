@@ -69,6 +69,16 @@ ORTOPS_INLINE xsimd::batch_bool<T> first_lanes(int count) {
   return xsimd::batch_bool_cast<T>(lane_numbers<Index<T>>() < Vec<Index<T>>(count));
 }
 
+// Moves a pointer on, in a way that the compiler cannot see through. It would otherwise keep a
+// pointer for each row of a tile, on the stack.
+template <class E>
+ORTOPS_INLINE void advance(E*& pointer, int64_t stride) {
+  pointer += stride;
+#if defined(__GNUC__)
+  asm("" : "+r"(pointer));
+#endif
+}
+
 ORTOPS_INLINE void prefetch([[maybe_unused]] const void* base, [[maybe_unused]] int64_t bytes = 0) {
 #if defined(__GNUC__)
   // The address may lie outside the tensor, which only integer arithmetic may express.
@@ -174,19 +184,54 @@ ORTOPS_INLINE void store_first(S* to, Vec<Compute<S>> value, int count) {
 #endif
 }
 
-// Lane i of the result is lane Pattern::get(i) of `low` and `high` laid end to end.
-template <class Pattern, class T>
-ORTOPS_INLINE Vec<T> mix(Vec<T> low, Vec<T> high) {
-  const auto lanes = xsimd::make_batch_constant<xsimd::as_unsigned_integer_t<T>, Pattern>();
-#if XSIMD_WITH_AVX512BW
-  // xsimd 14.1 takes some AVX-512 patterns for simpler ones, and gives wrong lanes.
-  if constexpr (kIsFloat<T>) {
-    return _mm512_permutex2var_ps(low, lanes.as_batch(), high);
-  } else {
-    return _mm512_permutex2var_pd(low, lanes.as_batch(), high);
+// Copies past the caches, which saves reading the lines that are about to be overwritten. Only
+// whole lines gain from it. Another thread may see the data only after `finish_streaming`.
+ORTOPS_INLINE void stream(void* to, const void* from, int64_t bytes) {
+  auto* target = static_cast<char*>(to);
+  const auto* source = static_cast<const char*>(from);
+#ifdef ORTOPS_X86
+  const int64_t head = lesser(bytes, int64_t(-reinterpret_cast<uintptr_t>(to) % 64));
+  const int64_t end = head + (bytes - head) / 64 * 64;
+  if (head > 0) memcpy(target, source, size_t(head));
+  for (int64_t at = head; at < end; at += sizeof(Vec<float>)) {
+    ORTOPS_X86(stream_ps)(reinterpret_cast<float*>(target + at), load(reinterpret_cast<const float*>(source + at)));
   }
+  if (end < bytes) memcpy(target + end, source + end, size_t(bytes - end));
 #else
-  return xsimd::shuffle(low, high, lanes);
+  memcpy(target, source, size_t(bytes));
+#endif
+}
+
+inline void finish_streaming() {
+#ifdef ORTOPS_X86
+  _mm_sfence();
+#endif
+}
+
+template <class T>
+ORTOPS_INLINE void transpose(Vec<T> (&tile)[kLanes<T>]) {
+#if XSIMD_WITH_AVX512BW
+  // xsimd's version is scalar code. Each stage pairs the rows that are kDistance apart, and deals
+  // out their even and odd units: elements within a quarter of the vector, and then the quarters.
+  unroll<kIsFloat<T> ? 4 : 3>([&](auto stage) ORTOPS_LAMBDA {
+    constexpr int kDistance = 1 << decltype(stage)::value;
+    unroll<kLanes<T>>([&](auto row) ORTOPS_LAMBDA {
+      if constexpr ((row & kDistance) == 0) {
+        const Vec<T> a = tile[row];
+        const Vec<T> b = tile[row + kDistance];
+        constexpr bool kInQuarter = kDistance < kLanes<T> / 4;
+        if constexpr (kIsFloat<T>) {
+          tile[row] = kInQuarter ? _mm512_shuffle_ps(a, b, 0x88) : _mm512_shuffle_f32x4(a, b, 0x88);
+          tile[row + kDistance] = kInQuarter ? _mm512_shuffle_ps(a, b, 0xdd) : _mm512_shuffle_f32x4(a, b, 0xdd);
+        } else {
+          tile[row] = kInQuarter ? _mm512_unpacklo_pd(a, b) : _mm512_shuffle_f64x2(a, b, 0x88);
+          tile[row + kDistance] = kInQuarter ? _mm512_unpackhi_pd(a, b) : _mm512_shuffle_f64x2(a, b, 0xdd);
+        }
+      }
+    });
+  });
+#else
+  xsimd::transpose(tile, tile + kLanes<T>);
 #endif
 }
 
@@ -217,10 +262,9 @@ ORTOPS_INLINE Vec<T> min_or(Vec<T> value, Vec<T> otherwise) {
 #endif
 }
 
-template <class T>
-ORTOPS_INLINE Vec<Index<T>> select_index(xsimd::batch_bool<T> condition, Vec<Index<T>> if_true,
-                                         Vec<Index<T>> if_false) {
-  return xsimd::select(xsimd::batch_bool_cast<Index<T>>(condition), if_true, if_false);
+template <class T, class I>
+ORTOPS_INLINE Vec<I> select_index(xsimd::batch_bool<T> condition, Vec<I> if_true, Vec<I> if_false) {
+  return xsimd::select(xsimd::batch_bool_cast<I>(condition), if_true, if_false);
 }
 
 // Widens each lane to int64, and stores the first `count`.
