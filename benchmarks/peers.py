@@ -1,0 +1,265 @@
+"""The other implementations of each operator, on the same inputs and as many threads."""
+
+import importlib.util
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnxruntime
+import openvino
+import openvino.opset13 as ov
+import torch
+import torchvision
+
+from benchmarks.workloads import Array
+from support.cases import Case
+from support.models import feeds, model_of, session_options
+
+
+@dataclass
+class Peer:
+    name: str
+    run: Callable[[], Any]  # Returns the first output.
+    # A stand-in computes something else, with no more work, so its result is not compared.
+    stand_in: bool = False
+
+
+@dataclass
+class Pooling:
+    """The settings that the RoI operators have under different names."""
+
+    size: tuple[int, int]
+    scale: float
+    ratio: int
+
+    @staticmethod
+    def of(case: Case) -> "Pooling":
+        def first(*names: str) -> Any:
+            return next((case.attributes[name] for name in names if name in case.attributes), 0)
+
+        size = (
+            first("pooled_h", "output_height", "pooled_height"),
+            first("pooled_w", "output_width", "pooled_width"),
+        )
+        ratio = max(int(first("sampling_ratio", "sample_per_part")), 0)
+        return Pooling(size, first("spatial_scale"), ratio)
+
+
+def upright(rois: Array) -> Array:
+    if rois.shape[1] == 5:
+        return rois
+    return np.hstack(
+        [rois[:, :1], rois[:, 1:3] - rois[:, 3:5] / 2, rois[:, 1:3] + rois[:, 3:5] / 2]
+    )
+
+
+def in_session(case: Case, threads: int, library: Path | None = None) -> Callable[[], Any]:
+    options = session_options(threads)
+    if library:
+        options.register_custom_ops_library(str(library))
+    session = onnxruntime.InferenceSession(model_of(case, 19).SerializeToString(), options)
+    inputs = feeds(case)
+    return lambda: session.run(None, inputs)[0]
+
+
+def built_in(
+    op: str, inputs: list[Any], threads: int, stand_in: bool = False, **attributes: Any
+) -> Peer:
+    return Peer(f"ORT {op}", in_session(Case(op, attributes, inputs, domain=""), threads), stand_in)
+
+
+def mmdeploy(case: Case, threads: int) -> Iterator[Peer]:
+    # Its wheel is for x86-64 only.
+    if spec := importlib.util.find_spec("mmdeploy"):
+        library = Path(str(spec.origin)).parent / "lib" / "libmmdeploy_onnxruntime_ops.so"
+        theirs = Case(case.op, case.attributes, case.inputs, domain="mmdeploy")
+        yield Peer("mmdeploy", in_session(theirs, threads, library))
+
+
+def in_openvino(build: Callable[..., Any], inputs: list[Any], threads: int) -> Peer:
+    parameters = [ov.parameter(array.shape, array.dtype) for array in inputs]
+    config = {"INFERENCE_NUM_THREADS": threads, "INFERENCE_PRECISION_HINT": "f32"}
+    # Pinning would also hold the threads of whatever is timed next.
+    config |= {"ENABLE_CPU_PINNING": False}
+    model = openvino.Model([build(*parameters)], parameters)
+    request = openvino.Core().compile_model(model, "CPU", config).create_infer_request()
+    return Peer("OpenVINO", lambda: request.infer(inputs, share_inputs=True, share_outputs=True)[0])
+
+
+def scan_peers(case: Case, _threads: int) -> Iterator[Peer]:
+    (x,) = case.inputs
+    mode = case.attributes.get("mode", 1)
+    axis = case.attributes.get("dim", 2 + mode // 2)
+    reverse = mode in (0, 2)
+    tensor = torch.from_numpy(x)
+    # Spared the two flips that a reverse scan would cost it.
+    yield Peer("torch.cummax", lambda: torch.cummax(tensor, axis)[0], stand_in=reverse)
+    if case.output_count == 1:
+        flipped = (axis,) if reverse else ()
+        yield Peer(
+            "NumPy", lambda: np.flip(np.maximum.accumulate(np.flip(x, flipped), axis), flipped)
+        )
+
+
+def roi_pool_peers(case: Case, threads: int) -> Iterator[Peer]:
+    pooling = Pooling.of(case)
+    tensors = [torch.from_numpy(array) for array in case.inputs]
+    yield Peer(
+        "torchvision", lambda: torchvision.ops.roi_pool(*tensors, pooling.size, pooling.scale)
+    )
+    # The others have no argmaxes.
+    if case.output_count == 1:
+        yield in_openvino(
+            lambda x, rois: ov.roi_pooling(x, rois, pooling.size, pooling.scale),
+            case.inputs,
+            threads,
+        )
+        yield built_in(
+            "MaxRoiPool",
+            case.inputs,
+            threads,
+            pooled_shape=pooling.size,
+            spatial_scale=pooling.scale,
+        )
+
+
+def built_in_align(
+    x: Array, rois: Array, pooling: Pooling, threads: int, stand_in: bool = True
+) -> Peer:
+    inputs = [x, np.ascontiguousarray(upright(rois)[:, 1:]), rois[:, 0].astype(np.int64)]
+    return built_in(
+        "RoiAlign",
+        inputs,
+        threads,
+        stand_in,
+        output_height=pooling.size[0],
+        output_width=pooling.size[1],
+        spatial_scale=pooling.scale,
+        sampling_ratio=pooling.ratio,
+    )
+
+
+def roi_align_peers(case: Case, threads: int) -> Iterator[Peer]:
+    (x, rois), pooling = case.inputs, Pooling.of(case)
+    yield built_in_align(x, rois, pooling, threads, stand_in=False)
+    settings = *pooling.size, pooling.ratio, pooling.scale, "avg", "half_pixel_for_nn"
+    inputs = [x, np.ascontiguousarray(rois[:, 1:]), rois[:, 0].astype(np.int32)]
+    yield in_openvino(lambda *nodes: ov.roi_align(*nodes, *settings), inputs, threads)
+
+
+def rotated_peers(case: Case, threads: int) -> Iterator[Peer]:
+    (x, rois), pooling = case.inputs, Pooling.of(case)
+    yield built_in_align(x, rois, pooling, threads)
+    if case.op == "RRoIAlign":
+        radians = np.hstack([rois[:, :5], np.radians(rois[:, 5:])])
+        attributes = {
+            "output_height": pooling.size[0],
+            "output_width": pooling.size[1],
+            "aligned": 0,
+            "clockwise": 0,
+            "spatial_scale": pooling.scale,
+            "sampling_ratio": pooling.ratio,
+        }
+        case = Case("MMCVRoIAlignRotated", attributes, [x, radians])
+    yield from mmdeploy(case, threads)
+
+
+def deformable_peers(case: Case, threads: int) -> Iterator[Peer]:
+    (x, rois, _), pooling = case.inputs, Pooling.of(case)
+    group = case.attributes.get("group_size", [1])[0]
+    if group == 1:
+        yield built_in_align(x, rois, pooling, threads)
+        return
+
+    def build(maps: Any, boxes: Any, offsets: Any) -> Any:
+        return ov.deformable_psroi_pooling(
+            maps,
+            boxes,
+            x.shape[1] // group**2,
+            pooling.scale,
+            group,
+            spatial_bins_x=pooling.ratio,
+            spatial_bins_y=pooling.ratio,
+            trans_std=0.1,
+            part_size=group,
+            offsets=offsets,
+        )
+
+    yield in_openvino(build, case.inputs, threads)
+
+
+def feature_align_peers(case: Case, threads: int) -> Iterator[Peer]:
+    x, boxes = case.inputs
+    centres = boxes[..., 1::-1] * case.attributes["spatial_scale"] / x.shape[:1:-1] * 2 - 1
+    grid = np.repeat(np.float32(centres), case.attributes["points"], axis=2)
+    yield built_in("GridSample", [x, grid], threads, stand_in=True)
+
+
+def pyramid_peers(case: Case, threads: int) -> Iterator[Peer]:
+    (rois, *maps), pooling = case.inputs, Pooling.of(case)
+    scales = case.attributes["spatial_scales"]
+    names = [str(level) for level in range(len(maps))]
+    pooler = torchvision.ops.MultiScaleRoIAlign(names, pooling.size, pooling.ratio)
+    features = dict(zip(names, map(torch.from_numpy, maps), strict=True))
+    boxes = [torch.from_numpy(rois[rois[:, 0] == image, 1:]) for image in range(len(maps[0]))]
+    pooler.scales = scales
+    pooler.map_levels = torchvision.ops.poolers.LevelMapper(
+        *(int(-np.log2(scales[end])) for end in (0, -1))
+    )
+    yield Peer("torchvision", lambda: pooler(features, boxes, []))
+    # Spared the assignment of levels, and the merging of their results.
+    levels = pooler.map_levels(boxes).numpy()
+    parts = [
+        built_in_align(
+            x, rois[levels == level], Pooling(pooling.size, scale, pooling.ratio), threads
+        )
+        for level, (x, scale) in enumerate(zip(maps, scales, strict=True))
+        if (levels == level).any()
+    ]
+    yield Peer("ORT RoiAlign", lambda: [part.run() for part in parts], stand_in=True)
+
+
+def nms_peers(case: Case, threads: int) -> Iterator[Peer]:
+    boxes, scores = case.inputs
+    threshold = case.attributes["iou_threshold"]
+    tensors = torch.from_numpy(boxes), torch.from_numpy(scores)
+    yield Peer("torchvision", lambda: torchvision.ops.nms(*tensors, threshold))
+    inputs = [boxes[None], scores[None, None], np.int64([len(boxes)]), np.float32([threshold])]
+    peer = built_in("NonMaxSuppression", inputs, threads)
+    yield Peer(peer.name, lambda: peer.run()[:, 2])
+
+
+def convolution_peers(case: Case, threads: int) -> Iterator[Peer]:
+    x, offset, *mask, weights = case.inputs
+    bias = [np.zeros(len(weights), np.float32)] if mask else []
+    yield built_in("DeformConv", [x, weights, offset, *bias, *mask], threads, pads=[1] * 4)
+    if mask:
+        yield from mmdeploy(case.with_input(4, *bias), threads)
+
+
+def grid_sampler_peers(case: Case, threads: int) -> Iterator[Peer]:
+    yield built_in("GridSample", case.inputs, threads)
+    yield from mmdeploy(case, threads)
+
+
+PEERS: dict[str, Callable[[Case, int], Iterator[Peer]]] = {
+    "MMCVCornerPool": scan_peers,
+    "cummax": scan_peers,
+    "RoIPool": roi_pool_peers,
+    "RRoIAlign": rotated_peers,
+    "MMCVRoIAlignRotated": rotated_peers,
+    "MMCVRoiAlign": roi_align_peers,
+    "DeformablePSROIPool": deformable_peers,
+    "MMCVDeformRoIPool": deformable_peers,
+    "MMCVRotatedFeatureAlign": feature_align_peers,
+    "MultiScaleRoIAlign": pyramid_peers,
+    "NMSRotated": mmdeploy,
+    "NMSMatch": mmdeploy,
+    "NonMaxSuppression": nms_peers,
+    "SoftNonMaxSuppression": lambda _case, _threads: iter(()),
+    "MMCVDeformConv2d": convolution_peers,
+    "MMCVModulatedDeformConv2d": convolution_peers,
+    "grid_sampler": grid_sampler_peers,
+}

@@ -1,0 +1,110 @@
+"""Times `InferenceSession.run` beside the peers, after comparing their results."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import torch
+
+from benchmarks.peers import PEERS, Peer, built_in
+from benchmarks.timing import Run, Table, median_seconds, milliseconds
+from benchmarks.workloads import Workload
+from ortops._schema import DType, describe
+from support.cases import Case
+from support.models import feeds, model_of, session_for
+
+
+@dataclass
+class Result:
+    name: str
+    threads: int
+    seconds: float
+    floor: float
+    peers: dict[str, float]
+
+    @property
+    def fastest_peer(self) -> str:
+        return min(self.peers, key=self.peers.__getitem__)
+
+    @property
+    def ratio(self) -> float:
+        return self.peers[self.fastest_peer] / self.seconds
+
+
+def ours(case: Case, threads: int) -> Run:
+    session, inputs = session_for(model_of(case), threads), feeds(case)
+    return lambda: session.run(None, inputs)
+
+
+def in_float16(case: Case) -> Case:
+    """Boxes and offsets stay float32."""
+    schema = describe().schemas[case.op]
+    return replace(
+        case,
+        inputs=[
+            array.astype(np.float16) if schema.input(index).type == "feature" else array
+            for index, array in enumerate(case.inputs)
+        ],
+    )
+
+
+def floor_seconds(case: Case, outputs: list[Any], threads: int, budget: float) -> float:
+    """The time to read each input once and write each output once."""
+    if case.op in ("MMCVCornerPool", "cummax") and len(outputs) == 1:
+        return median_seconds(built_in("Neg", case.inputs, threads).run, budget)
+    sources = [torch.from_numpy(array) for array in case.inputs]
+    targets = [torch.from_numpy(array.copy()) for array in outputs]
+    return median_seconds(
+        lambda: ([x.sum() for x in sources], [y.zero_() for y in targets]), budget
+    )
+
+
+def check(peer: Peer, got: Any, name: str) -> None:
+    want = np.asarray(peer.run())
+    # Peers round positions in their own order, which moves a rare sample or window across an edge.
+    if got.shape != want.shape or (~np.isclose(got, want, rtol=2e-3, atol=2e-3)).mean() > 0.02:
+        raise SystemExit(f"{name}: the result differs from that of {peer.name}")
+
+
+def measure(name: str, case: Case, threads: int, budget: float = 0.4) -> Result:
+    torch.set_num_threads(threads)
+    run = ours(case, threads)
+    outputs: Any = run()
+    seconds = median_seconds(run, budget)
+    peers = {}
+    for peer in PEERS[case.op](case, threads):
+        if not peer.stand_in:
+            check(peer, outputs[0], name)
+        peers[peer.name + "*" * peer.stand_in] = median_seconds(peer.run, budget)
+    return Result(name, threads, seconds, floor_seconds(case, outputs, threads, budget), peers)
+
+
+def float16_seconds(case: Case, threads: int, budget: float = 0.4) -> float | None:
+    if DType.FLOAT16 not in describe().schemas[case.op].feature_types:
+        return None
+    return median_seconds(ours(in_float16(case), threads), budget)
+
+
+def report(workloads: list[Workload], thread_counts: list[int]) -> list[Result]:
+    table = Table(workload=25, threads=7, ms=6, float16=7, floor=6, peers=58, ratio=6, goal=10)
+    results = []
+    for workload in workloads:
+        case = workload.make()
+        for threads in thread_counts:
+            result = measure(workload.name, case, threads)
+            half = float16_seconds(case, threads)
+            ranked = sorted(result.peers.items(), key=lambda peer: peer[1])
+            missed = workload.goal and result.peers and result.ratio < workload.goal
+            table.row(
+                workload.name,
+                threads,
+                milliseconds(result.seconds),
+                milliseconds(half) if half else "",
+                milliseconds(result.floor),
+                ", ".join(f"{name} {milliseconds(seconds)}" for name, seconds in ranked),
+                f"{result.ratio:.1f}" if result.peers else "",
+                f"{workload.goal or ''}{' missed' if missed else ''}",
+            )
+            results.append(result)
+    print("\nTimes are medians in ms. * is a stand-in, which does the same work or less.")
+    return results

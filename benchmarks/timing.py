@@ -1,0 +1,34 @@
+import statistics
+import time
+from collections.abc import Callable
+
+Run = Callable[[], object]
+
+
+def median_seconds(run: Run, budget: float = 0.4) -> float:
+    """Runs for about `budget` seconds after warming up, and at least three times."""
+    # Lets the spinning threads of whatever ran before fall asleep.
+    time.sleep(budget / 4)
+    times: list[float] = []
+    while sum(times) < budget or len(times) < (5 if times[-1] < budget else 3):
+        start = time.perf_counter()
+        run()
+        times.append(time.perf_counter() - start)
+    return statistics.median(times[len(times) // 3 :])
+
+
+def milliseconds(seconds: float) -> str:
+    return f"{seconds * 1e3:.3g}" if seconds < 0.1 else f"{seconds * 1e3:.0f}"
+
+
+class Table:
+    """Prints Markdown rows as they come."""
+
+    def __init__(self, **widths: int) -> None:
+        self.widths = list(widths.values())
+        self.row(*(name.replace("_", " ") for name in widths))
+        self.row(*("-" * width for width in self.widths))
+
+    def row(self, *cells: object) -> None:
+        padded = (f"{cell!s:<{width}}" for cell, width in zip(cells, self.widths, strict=True))
+        print(f"| {' | '.join(padded)} |", flush=True)

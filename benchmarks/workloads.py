@@ -1,0 +1,208 @@
+"""The detector workloads: normal features, and boxes inside the image with log-uniform sides."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+from numpy.typing import NDArray
+
+from support.cases import Case
+
+Array = NDArray[np.float32]
+Shape = tuple[int, ...]
+
+
+@dataclass
+class Workload:
+    name: str
+    make: Callable[[], Case]
+    goal: float | None = None  # Times the fastest peer.
+
+
+def normal(*shape: int) -> Array:
+    return np.random.default_rng(sum(shape)).standard_normal(shape, np.float32)
+
+
+def boxes(
+    count: int, extent: tuple[float, float], sides: tuple[float, float], turn: float
+) -> Array:
+    """Corners; or, given the largest angle `turn`, centres, sides and angles."""
+    rng = np.random.default_rng(count)
+    size = np.minimum(np.exp(rng.uniform(*np.log(sides), (count, 2))), extent)
+    low = rng.random((count, 2)) * (extent - size)
+    angles = rng.uniform(-turn, turn, (count, 1))
+    return np.hstack(
+        [low + size / 2, size, angles] if turn else [low, low + size], dtype=np.float32
+    )
+
+
+@dataclass
+class Scene:
+    """A map and the boxes on it. `sides` are in pixels of the image."""
+
+    shape: Shape
+    count: int
+    sides: tuple[float, float]
+    scale: float
+    size: tuple[int, int] = (7, 7)
+    ratio: int = 2
+
+    def rois(self, turn: float = 0) -> Array:
+        extent = (self.shape[3] - 1) / self.scale, (self.shape[2] - 1) / self.scale
+        images = np.arange(self.count)[:, None] * self.shape[0] // self.count
+        return np.hstack([images, boxes(self.count, extent, self.sides, turn)], dtype=np.float32)
+
+    def case(
+        self, op: str, sizes: str = "pooled_h pooled_w", turn: float = 0, **more: object
+    ) -> Case:
+        attributes = dict(zip(sizes.split(), self.size, strict=True), spatial_scale=self.scale)
+        return Case(op, attributes | more, [normal(*self.shape), self.rois(turn)])
+
+    def roi_pool(self, outputs: int = 1) -> Case:
+        case = self.case("RoIPool")
+        case.output_count = outputs
+        return case
+
+    def rroi_align(self) -> Case:
+        return self.case("RRoIAlign", turn=90, sampling_ratio=self.ratio)
+
+    def deformable(self, group: int) -> Case:
+        case = self.case("DeformablePSROIPool", group_size=[group] * 2, sample_per_part=self.ratio)
+        return case.with_input(2, normal(self.count, 2, *self.size))
+
+    def roi_align(self) -> Case:
+        settings = {"sampling_ratio": self.ratio, "aligned": 1, "mode": "avg"}
+        return self.case("MMCVRoiAlign", "output_height output_width", **settings)
+
+    def roi_align_rotated(self) -> Case:
+        settings = {"sampling_ratio": self.ratio, "aligned": 1, "clockwise": 1}
+        return self.case("MMCVRoIAlignRotated", "output_height output_width", 1.57, **settings)
+
+    def deform_roi_pool(self) -> Case:
+        settings = {"sampling_ratio": float(self.ratio), "gamma": 0.1}
+        case = self.case("MMCVDeformRoIPool", "pooled_height pooled_width", **settings)
+        return case.with_input(2, normal(self.count, 2, *self.size))
+
+    def feature_align(self, points: int) -> Case:
+        images, _, height, width = self.shape
+        cells = np.moveaxis(np.indices((height, width)), 0, -1) + normal(images, height, width, 2)
+        shapes = boxes(cells.size // 2, (1e6, 1e6), self.sides, 1.57)[:, 2:]
+        rows = np.concatenate([cells / self.scale, shapes.reshape(*cells.shape[:3], 3)], axis=3)
+        attributes = {"spatial_scale": self.scale, "points": points}
+        return Case("MMCVRotatedFeatureAlign", attributes, [normal(*self.shape), np.float32(rows)])
+
+    def pyramid(self) -> Case:
+        images, channels, height, width = self.shape
+        maps = [normal(images, channels, -(-height >> k), -(-width >> k)) for k in range(4)]
+        attributes = {"pooled_h": self.size[0], "pooled_w": self.size[1]}
+        attributes |= {"sampling_ratio": self.ratio}
+        scales = [self.scale / 2**level for level in range(4)]
+        return Case("MultiScaleRoIAlign", attributes, [self.rois(), *maps]).but(
+            spatial_scales=scales
+        )
+
+
+def corner_pool(shape: Shape, mode: int) -> Case:
+    return Case("MMCVCornerPool", {"mode": mode}, [normal(*shape)])
+
+
+def cummax(shape: Shape, dim: int, outputs: int) -> Case:
+    return Case("cummax", {"dim": dim}, [normal(*shape)], outputs)
+
+
+def scores(*shape: int) -> Array:
+    return np.random.default_rng(0).permutation(np.prod(shape)).reshape(shape).astype(
+        "f"
+    ) / np.float32(np.prod(shape))
+
+
+def nms_rotated(count: int, classes: int, passing: int) -> Case:
+    rotated = boxes(count, (1024, 1024), (16, 160), 1.57)[None]
+    attributes = {"iou_threshold": 0.1, "score_threshold": 1 - (passing + 0.5) / (count * classes)}
+    return Case("NMSRotated", attributes, [rotated, scores(1, classes, count)])
+
+
+def nms_match(count: int, classes: int) -> Case:
+    inputs = [boxes(count, (800, 800), (32, 320), 0)[None], scores(1, classes, count)]
+    return Case("NMSMatch", {}, [*inputs, np.float32([0.5]), np.float32([0.05])])
+
+
+def nms(count: int, soft: bool = False) -> Case:
+    inputs = [boxes(count, (800, 800), (32, 320), 0), scores(count)]
+    case = Case("NonMaxSuppression", {"iou_threshold": 0.5, "offset": 0}, inputs)
+    if soft:
+        return Case("SoftNonMaxSuppression", case.attributes, inputs, 2).but(
+            sigma=0.5, min_score=0.001, method=2
+        )
+    return case
+
+
+def deform_conv(modulated: bool) -> Case:
+    attributes = {"stride": [1, 1], "padding": [1, 1], "dilation": [1, 1]}
+    attributes |= {"groups": 1, "deform_groups": 1}
+    mask = [normal(1, 9, 50, 68)] if modulated else []
+    inputs = [normal(1, 128, 50, 68), normal(1, 18, 50, 68), *mask, normal(128, 128, 3, 3) / 32]
+    return Case(
+        "MMCVModulatedDeformConv2d" if modulated else "MMCVDeformConv2d", attributes, inputs
+    )
+
+
+def grid_sampler() -> Case:
+    attributes = {"interpolation_mode": 0, "padding_mode": 0, "align_corners": 0}
+    return Case("grid_sampler", attributes, [normal(1, 64, 100, 152), normal(1, 100, 152, 2) / 2])
+
+
+CORNERNET = (1, 128, 128, 128)
+DOTA_P3 = Scene((1, 256, 128, 128), 1000, (32, 224), 1 / 8)
+FPN_P3 = Scene((1, 256, 100, 152), 1000, (32, 224), 1 / 8)
+
+CORE = [
+    Workload("cornernet top", partial(corner_pool, CORNERNET, 0), 25),
+    Workload("cornernet bottom", partial(corner_pool, CORNERNET, 1), 25),
+    Workload("cornernet left", partial(corner_pool, CORNERNET, 2), 10),
+    Workload("cornernet right", partial(corner_pool, CORNERNET, 3), 10),
+    Workload("RoIPool vgg16", Scene((1, 512, 38, 50), 300, (32, 512), 1 / 16).roi_pool, 4),
+    Workload("RoIPool fpn-p2", Scene((1, 256, 200, 304), 1000, (16, 112), 1 / 4).roi_pool, 4),
+    Workload("RoIPool few-boxes", Scene((1, 256, 100, 152), 8, (32, 224), 1 / 8).roi_pool, 2),
+    Workload("RRoIAlign dota-p3", DOTA_P3.rroi_align, 35),
+    Workload("RRoIAlign dota-p2", Scene((1, 256, 256, 256), 2000, (12, 112), 1 / 4).rroi_align, 35),
+    Workload(
+        "RRoIAlign text", Scene((1, 32, 160, 160), 32, (24, 160), 1 / 4, (8, 64), -1).rroi_align, 8
+    ),
+    Workload(
+        "Deformable rfcn-cls",
+        partial(Scene((1, 3969, 38, 50), 300, (32, 512), 1 / 16, ratio=4).deformable, 7),
+        100,
+    ),
+    Workload(
+        "Deformable light-head",
+        partial(Scene((1, 490, 50, 84), 1000, (32, 512), 1 / 16, ratio=4).deformable, 7),
+        60,
+    ),
+    Workload(
+        "Deformable dcn-fpn",
+        partial(Scene((1, 256, 100, 152), 1000, (32, 224), 1 / 8, ratio=4).deformable, 1),
+        50,
+    ),
+]
+
+SIBLINGS = [
+    Workload("cummax down", partial(cummax, CORNERNET, 2, 1), 5),
+    Workload("cummax across", partial(cummax, CORNERNET, 3, 1), 5),
+    Workload("cummax down, indices", partial(cummax, CORNERNET, 2, 2), 5),
+    Workload("cummax across, indices", partial(cummax, CORNERNET, 3, 2), 5),
+    Workload("MMCVRoiAlign", FPN_P3.roi_align, 18),
+    Workload("MMCVRoIAlignRotated", DOTA_P3.roi_align_rotated, 18),
+    Workload("MMCVDeformRoIPool", FPN_P3.deform_roi_pool, 18),
+    Workload("MMCVRotatedFeatureAlign", partial(DOTA_P3.feature_align, 5), 18),
+    Workload("MultiScaleRoIAlign", Scene((1, 256, 200, 304), 1000, (16, 640), 1 / 4).pyramid),
+    Workload("NMSRotated, 300 pass", partial(nms_rotated, 2000, 15, 300), 50),
+    Workload("NMSRotated, all pass", partial(nms_rotated, 2000, 15, 30000), 10),
+    Workload("NMSMatch", partial(nms_match, 1000, 4), 2),
+    Workload("NonMaxSuppression", partial(nms, 2000)),
+    Workload("SoftNonMaxSuppression", partial(nms, 2000, soft=True)),
+    Workload("MMCVDeformConv2d", partial(deform_conv, False)),
+    Workload("MMCVModulatedDeformConv2d", partial(deform_conv, True)),
+    Workload("grid_sampler", grid_sampler),
+]
