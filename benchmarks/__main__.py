@@ -33,7 +33,7 @@ def main() -> None:
     if describe().instruction_set == "avx2":
         # Holds the peers that can be held, before they are imported.
         os.environ |= {"ONEDNN_MAX_CPU_ISA": "AVX2", "ATEN_CPU_CAPABILITY": "avx2"}
-    from benchmarks import sessions, sweep, workloads
+    from benchmarks import pytorch, sessions, sweep, workloads
 
     def chosen(options: list[workloads.Workload]) -> list[workloads.Workload]:
         return [workload for workload in options if arguments.only in workload.name]
@@ -45,6 +45,8 @@ def main() -> None:
             results = sessions.report(chosen(workloads.CORE), arguments.threads)
         elif suite == "siblings":
             sessions.report(chosen(workloads.SIBLINGS), arguments.threads)
+        elif suite == "pytorch":
+            pytorch.report(chosen(workloads.CORE), arguments.threads)
         elif suite == "sweep":
             sweep.report(arguments.seed, arguments.cases, arguments.threads)
 

@@ -5,11 +5,11 @@ from typing import Any, TypeVar
 
 import torch
 from torch import Tensor
-from torch._subclasses.fake_tensor import is_fake
+from torch.fx.experimental.proxy_tensor import get_proxy_mode
 from torch.onnx import symbolic_helper
 
 from ortops._node import Node, TensorType
-from ortops._schema import AttributeType, Schema, describe
+from ortops._schema import Attribute, AttributeType, Port, Schema, describe
 
 from ._native import NATIVE_DTYPES, TORCH_DTYPES, Inputs
 
@@ -30,32 +30,51 @@ def _present(inputs: Sequence[Value | None]) -> list[Value]:
     return [value for value in inputs if value is not None]
 
 
-def is_exporting(inputs: Inputs) -> bool:
-    """Whether the default exporter is tracing. The other one needs real values."""
-    return torch.onnx.is_in_onnx_export() and any(map(is_fake, inputs))
+def is_exporting() -> bool:
+    """Whether the default exporter is recording the operators that a wrapper breaks up into."""
+    return torch.onnx.is_in_onnx_export() and get_proxy_mode() is not None
 
 
 def emit(
     schema: Schema, inputs: Inputs, attributes: Mapping[str, Any], outputs: Sequence[TensorType]
 ) -> Sequence[Tensor]:
-    return torch.onnx.ops.symbolic_multi_out(
+    tensors = _present(inputs)
+    shapes = [output.shape for output in outputs]
+    counts_rows = shapes[0][0] is None
+    if counts_rows:
+        # The exporter wants a traced size for the rows, so an unrelated one stands in.
+        stand_in = tensors[0].isnan().sum().item()
+        torch._check(stand_in >= 0)
+        shapes = [[stand_in, *shape[1:]] for shape in shapes]
+    results = torch.onnx.ops.symbolic_multi_out(
         f"{schema.domains[0]}::{schema.name}",
-        _present(inputs),
+        tensors,
         {name: value for name, value in attributes.items() if value is not None},
         dtypes=[TORCH_DTYPES[output.dtype] for output in outputs],
-        shapes=[output.shape for output in outputs],
+        shapes=shapes,
         version=describe().opset,
     )
+    if not counts_rows:
+        return results
+    # Selecting every row gives the rest of the graph the real count. The last output has indices.
+    indices = results[-1] if results[-1].dim() == 1 else results[-1][:, 0]
+    rows = (indices >= 0).nonzero()[:, 0]
+    return [result.index_select(0, rows) for result in results]
 
 
-def _value_type(value: Any, rank: int) -> TensorType:
+def _value_type(value: Any, port: Port) -> TensorType:
+    rank = len(port.dimensions) or 4  # Only offsets have no declared dimensions.
     dtype = value.type().dtype() or torch.float32
     return TensorType(NATIVE_DTYPES[dtype], value.type().varyingSizes() or [None] * rank)
 
 
+def _constant(graph: Any, value: Any, attribute: Attribute) -> Any:
+    descriptor: Any = _FORMATS[attribute.type]
+    return symbolic_helper.parse_args(descriptor)(lambda _graph, parsed: parsed)(graph, value)
+
+
 def register_symbolic(op_name: str, schema: Schema, output_count: int) -> None:
     """For `dynamo=False`."""
-    formats = [_FORMATS[attribute.type] for attribute in schema.attributes]
 
     def symbolic(graph: Any, *arguments: Any) -> Any:
         inputs = []
@@ -64,26 +83,22 @@ def register_symbolic(op_name: str, schema: Schema, output_count: int) -> None:
                 inputs += value.node().inputs()
             elif not value.node().mustBeNone():
                 inputs.append(value)
-        values = zip(schema.attributes, formats, arguments[len(schema.inputs) :], strict=True)
-        given = [entry for entry in values if entry[2] is not None]
-        node = Node(schema.name, {item.name: value for item, _, value in given}, output_count)
-        types = node.infer(
-            [
-                _value_type(value, len(schema.input(index).dimensions) or 4)
-                for index, value in enumerate(inputs)
-            ]
-        )
+        given = [
+            (item, _constant(graph, value, item))
+            for item, value in zip(schema.attributes, arguments[len(schema.inputs) :], strict=True)
+            if not value.node().mustBeNone()
+        ]
+        node = Node(schema.name, {item.name: value for item, value in given}, output_count)
+        types = node.infer([_value_type(value, schema.input(k)) for k, value in enumerate(inputs)])
         results = graph.op(
             f"{schema.domains[0]}::{schema.name}",
             *inputs,
             outputs=output_count,
-            **{f"{item.name}_{kind[0]}": value for item, kind, value in given},
+            **{f"{item.name}_{_FORMATS[item.type][0]}": value for item, value in given},
         )
         for result, found in zip(results if output_count > 1 else [results], types, strict=True):
             tensor_type = inputs[0].type().with_dtype(TORCH_DTYPES[found.dtype])
             result.setType(tensor_type.with_sizes(found.shape))
         return results
 
-    descriptors: Any = ["v"] * len(schema.inputs) + formats
-    parsing = symbolic_helper.parse_args(*descriptors)(symbolic)
-    torch.onnx.register_custom_op_symbolic(op_name, parsing, 1)
+    torch.onnx.register_custom_op_symbolic(op_name, symbolic, 1)

@@ -8,6 +8,7 @@ so that it is made again when a saved ExportedProgram or a branch of torch.cond 
 
 import functools
 import re
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -34,6 +35,19 @@ _ATTRIBUTE_TYPES = {
 
 def _tensor_type(port: Port) -> str:
     return "Tensor[]" if port.variadic else "Tensor?" if port.optional else "Tensor"
+
+
+def _alert_not_deterministic(name: str) -> None:
+    """On CUDA, the gradients of the RoI operators are added with atomics, in no fixed order."""
+    if not torch.are_deterministic_algorithms_enabled():
+        return
+    message = (
+        f"{name} does not have a deterministic implementation on CUDA, but you set "
+        "'torch.use_deterministic_algorithms(True)'. Its CPU implementation is deterministic."
+    )
+    if not torch.is_deterministic_algorithms_warn_only_enabled():
+        raise RuntimeError(message)
+    warnings.warn(message, stacklevel=1)
 
 
 class _Operator:
@@ -125,7 +139,7 @@ class _Operator:
 
     def export_or_run(self, *arguments: Any) -> Any:
         inputs = self.flatten(arguments)
-        if _onnx.is_exporting(inputs):
+        if _onnx.is_exporting():
             node, _ = self.in_callers_terms(self.split)(arguments)
             outputs = self.in_callers_terms(_native.infer)(node, inputs)
             attributes = self.named(arguments[len(self.schema.inputs) :])
@@ -170,6 +184,8 @@ class _Operator:
                 raise NotImplementedError(
                     f"{self.name} has no gradient for {name}; pass {name}.detach()"
                 )
+        if gradient.is_cuda and any(port.name == "rois" for port in self.schema.inputs):
+            _alert_not_deterministic(f"{self.name}_backward")
         return _native.backward(*self.split(arguments), gradient, wanted)
 
     def fake_backward(self, _gradient: Tensor, wanted: list[bool], *arguments: Any) -> list[Tensor]:

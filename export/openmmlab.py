@@ -1,0 +1,135 @@
+"""Pooling for rotated and deformable detectors, named and ordered as in `mmcv.ops`."""
+
+from torch import Tensor
+
+from . import _arguments
+from ._arguments import Boxes, Size, cast, pair
+from ._module import SettingsModule
+from ._operator import define
+
+_ROI_ALIGN_ROTATED = define(
+    "MMCVRoIAlignRotated",
+    "roi_align_rotated",
+    output_height="output_size[0]",
+    output_width="output_size[1]",
+)
+_DEFORM_ROI_POOL = define(
+    "MMCVDeformRoIPool",
+    "deform_roi_pool",
+    pooled_height="output_size[0]",
+    pooled_width="output_size[1]",
+)
+
+
+def roi_align_rotated(
+    input: Tensor,
+    rois: Boxes,
+    output_size: Size,
+    spatial_scale: float,
+    sampling_ratio: int = 0,
+    aligned: bool = True,
+    clockwise: bool = False,
+) -> Tensor:
+    """mmcv's bilinear crop of rotated boxes. Exports as `mmcv::MMCVRoIAlignRotated`.
+
+    Args:
+        input: [N, C, H, W].
+        rois: [R, 6] of (batch index, cx, cy, w, h, radians), or a list of [Ri, 5].
+        output_size: The bins along each side.
+        spatial_scale: Cells of `input` for each unit of `rois`.
+        sampling_ratio: Samples along each side of a bin; 0 gives one for each cell.
+        aligned: Shift the boxes by half a cell, and let them be smaller than one.
+        clockwise: Positive angles turn clockwise as the image is shown.
+
+    Returns:
+        [R, C, height, width].
+    """
+    x = _arguments.features(input)
+    settings = *pair(output_size, "output_size"), spatial_scale, sampling_ratio
+    pooled = _ROI_ALIGN_ROTATED(
+        x, _arguments.rois(rois, x, "rois"), *settings, int(aligned), int(clockwise)
+    )
+    return cast(pooled, input.dtype)
+
+
+def deform_roi_pool(
+    input: Tensor,
+    rois: Boxes,
+    offset: Tensor | None,
+    output_size: Size,
+    spatial_scale: float = 1.0,
+    sampling_ratio: int = 0,
+    gamma: float = 0.1,
+) -> Tensor:
+    """mmcv's aligned RoIAlign over bins that offsets move. Exports as `mmcv::MMCVDeformRoIPool`.
+
+    Args:
+        input: [N, C, H, W].
+        rois: [R, 5] of (batch index, x1, y1, x2, y2), or a list of [Ri, 4].
+        offset: [R, 2, height, width] of x and y offsets, which have a gradient; or None.
+        output_size: The bins along each side.
+        spatial_scale: Cells of `input` for each unit of `rois`.
+        sampling_ratio: Samples along each side of a bin; 0 gives one for each cell.
+        gamma: The fraction of the box's side by which an offset of 1 moves a bin.
+
+    Returns:
+        [R, C, height, width].
+    """
+    x = _arguments.features(input)
+    # mmcv also spells "no offsets" as a tensor of shape [0].
+    moves = offset is not None and not (offset.dim() == 1 and offset.shape[0] == 0)
+    offsets = _arguments.geometry(offset, "offset", 4, x) if offset is not None and moves else None
+    settings = *pair(output_size, "output_size"), spatial_scale, float(sampling_ratio), gamma
+    return cast(
+        _DEFORM_ROI_POOL(x, _arguments.rois(rois, x, "rois"), offsets, *settings), input.dtype
+    )
+
+
+class RoIAlignRotated(SettingsModule):
+    """[N, C, H, W] and rotated boxes [R, 6] to upright bilinear crops, [R, C, *output_size].
+
+    A box is (batch index, cx, cy, w, h, radians). See `roi_align_rotated`.
+    """
+
+    def __init__(
+        self,
+        output_size: Size,
+        spatial_scale: float,
+        sampling_ratio: int = 0,
+        aligned: bool = True,
+        clockwise: bool = False,
+    ) -> None:
+        super().__init__()
+        self.output_size = pair(output_size, "output_size")
+        self.spatial_scale = spatial_scale
+        self.sampling_ratio = sampling_ratio
+        self.aligned = aligned
+        self.clockwise = clockwise
+
+    def forward(self, input: Tensor, rois: Boxes) -> Tensor:
+        settings = self.output_size, self.spatial_scale, self.sampling_ratio
+        return roi_align_rotated(input, rois, *settings, self.aligned, self.clockwise)
+
+
+class DeformRoIPool(SettingsModule):
+    """[N, C, H, W], boxes [R, 5] and offsets [R, 2, *output_size] to [R, C, *output_size].
+
+    A box is (batch index, x1, y1, x2, y2), and is not rounded. See `deform_roi_pool`.
+    """
+
+    def __init__(
+        self,
+        output_size: Size,
+        spatial_scale: float = 1.0,
+        sampling_ratio: int = 0,
+        gamma: float = 0.1,
+    ) -> None:
+        super().__init__()
+        self.output_size = pair(output_size, "output_size")
+        self.spatial_scale = spatial_scale
+        self.sampling_ratio = sampling_ratio
+        self.gamma = gamma
+
+    def forward(self, input: Tensor, rois: Boxes, offset: Tensor | None = None) -> Tensor:
+        settings = self.output_size, self.spatial_scale, self.sampling_ratio, self.gamma
+        return deform_roi_pool(input, rois, offset, *settings)

@@ -1,0 +1,113 @@
+import onnx
+import pytest
+import torch
+
+from ortops import export as ops
+from support.exporting import EXPORTERS, assert_matches_eager, custom_nodes, default_exporter
+from support.torch_cases import FUNCTIONS, Call, boxes, features
+
+OTHER_SIZES = [(1, 14, 7, 9), (3, 6, 20, 1), (2, 9, 11, 0)]
+
+
+@pytest.mark.parametrize("export", EXPORTERS)
+@pytest.mark.parametrize("name", FUNCTIONS)
+def test_one_node_that_runs_at_other_sizes(name, export):
+    function = FUNCTIONS[name]
+    model = export(function.module(), function.inputs(), function.dynamic_axes())
+    onnx.checker.check_model(model)
+    assert [node.op_type for node in model.graph.node] == [function.node]
+    assert "" not in model.graph.node[0].input
+
+    output = model.graph.output[0].type.tensor_type
+    known = [size.dim_value if size.HasField("dim_value") else None for size in output.shape.dim]
+    channels = function.module()(*function.inputs()).shape[1]
+    assert output.elem_type == onnx.TensorProto.FLOAT
+    assert known == [None, channels, *([None, None] if name == "corner_pool" else [3, 5])]
+    assert_matches_eager(model, function.module(), *(function.inputs(*s) for s in OTHER_SIZES))
+
+
+@pytest.mark.parametrize("name", FUNCTIONS)
+def test_no_argument_is_needed(name):
+    function = FUNCTIONS[name]
+    model = torch.onnx.export(function.module(), function.inputs()).model_proto
+    assert_matches_eager(model, function.module(), function.inputs())
+
+
+@pytest.mark.parametrize("export", EXPORTERS[:2])
+@pytest.mark.parametrize("box_type", [torch.float16, torch.float32])
+def test_half_precision(export, box_type):
+    function = FUNCTIONS["deformable_psroi_pool"]
+
+    def inputs(*sizes):
+        x, rois, trans = function.inputs(*sizes)
+        return x.half(), rois.to(box_type), trans.half()
+
+    model = export(function.module(), inputs(), function.dynamic_axes())
+    assert len(model.graph.node) == 1
+    assert_matches_eager(model, function.module(), inputs(*OTHER_SIZES[0]))
+
+
+@pytest.mark.parametrize("name", FUNCTIONS)
+def test_inside_cond(name):
+    function = FUNCTIONS[name]
+
+    def branching(*tensors):
+        def pool(*own):
+            return function.function(*own)
+
+        return torch.cond(tensors[0].sum() > 0, pool, lambda *own: pool(*own) * 2, tensors)
+
+    x, *others = function.inputs()
+    model = default_exporter(Call(branching).eval(), (x, *others), [(2, 3)] + [()] * len(others))
+    assert [node.op_type for node in custom_nodes(model.graph)] == [function.node] * 2
+    x = function.inputs(height=12)[0]
+    assert_matches_eager(model, Call(branching), (x, *others), (-x, *others))
+
+
+@pytest.mark.parametrize("export", EXPORTERS)
+def test_lists_of_boxes_whose_count_depends_on_the_data(export):
+    def head(x, first, second):
+        chosen = [first[first[:, 0] > 8], second]
+        return ops.roi_pool(x, chosen, (3, 5), 0.25).flatten(1) + 1
+
+    def inputs(first, second):
+        return features(2, 9, 11), boxes(first)[:, 1:].clone(), boxes(second)[:, 1:].clone()
+
+    model = export(Call(head).eval(), inputs(5, 3), [(2, 3), (0,), (0,)])
+    assert len(list(custom_nodes(model.graph))) == 1
+    assert_matches_eager(model, Call(head), inputs(9, 1), inputs(1, 0), inputs(0, 0))
+
+
+def rotated(dets, scores, _labels):
+    return ops.nms_rotated(dets, scores, 0.2, clockwise=False)
+
+
+def labelled(dets, scores, labels):
+    return ops.nms_rotated(dets, scores, 0.2, labels)
+
+
+def soft(dets, scores, _labels):
+    corners = torch.cat([dets[:, :2], dets[:, :2] + dets[:, 2:4]], dim=1)
+    return ops.soft_nms(corners, scores, 0.2, min_score=0.3)
+
+
+@pytest.mark.parametrize("export", EXPORTERS)
+@pytest.mark.parametrize("suppress", [rotated, labelled, soft])
+def test_the_number_of_boxes_kept_stays_dynamic(suppress, export):
+    def detect(dets, scores, labels):
+        chosen = scores > 0
+        found, kept = suppress(dets[chosen], scores[chosen], labels[chosen])
+        return found, labels[chosen][kept], torch.ones(kept.shape[0])
+
+    def inputs(count, sign=1):
+        torch.manual_seed(count)
+        return (
+            boxes(count, turn=1)[:, 1:].clone(),
+            torch.rand(count) * sign,
+            torch.randint(3, (count,)),
+        )
+
+    # No box of the sample gets as far as the node.
+    model = export(Call(detect).eval(), inputs(8, sign=-1), [(0,)] * 3)
+    assert len(list(custom_nodes(model.graph))) == 1
+    assert_matches_eager(model, Call(detect), inputs(40), inputs(1), inputs(5, sign=-1))

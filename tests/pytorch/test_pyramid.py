@@ -1,0 +1,53 @@
+"""MultiScaleRoIAlign is a drop-in for torchvision's."""
+
+import pytest
+import torch
+import torchvision
+
+from ortops import export as ops
+from support.exporting import EXPORTERS, assert_matches_eager, custom_nodes
+from support.torch_cases import Call
+
+
+def scene(strides, height=256, width=320, counts=(40, 25)):
+    torch.manual_seed(0)
+    maps = [torch.randn(len(counts), 5, height // s, width // s) for s in strides]
+    starts = [torch.rand(count, 2) * 200 - 20 for count in counts]
+    boxes = [torch.cat([start, start + 2 ** (torch.rand_like(start) * 10)], 1) for start in starts]
+    # Sides that lie exactly between two levels.
+    boxes[0][:3] = torch.tensor([[0.0, 0, side, side] for side in (112, 224, 448)])
+    return maps, boxes
+
+
+@pytest.mark.parametrize("strides", [(4, 8, 16, 32, 64), (16,), (32, 32)])
+@pytest.mark.parametrize("settings", [{}, {"canonical_scale": 100, "canonical_level": 3}])
+@pytest.mark.parametrize("ratio", [2, -1])
+def test_values_and_gradients(strides, settings, ratio):
+    maps, boxes = scene(strides)
+    x = {str(level): tensor.requires_grad_() for level, tensor in enumerate(maps)}
+    results = []
+    for library in (ops, torchvision.ops):
+        pooler = library.MultiScaleRoIAlign(["0", "1", "2", "3"], (3, 5), ratio, **settings)
+        pooled = pooler(x, boxes, [(250, 320), (256, 300)])
+        weights = torch.linspace(-1, 1, pooled.numel()).reshape(pooled.shape)
+        results.append(
+            [pooled, *torch.autograd.grad(pooled, maps, weights, materialize_grads=True)]
+        )
+    torch.testing.assert_close(*results, rtol=1e-5, atol=1e-5)
+
+
+@pytest.mark.parametrize("export", EXPORTERS)
+@pytest.mark.parametrize("rotated", [False, True])
+def test_export_keeps_levels_that_the_sample_does_not_hit(export, rotated):
+    pooler = (ops.MultiScaleRoIAlignRotated if rotated else ops.MultiScaleRoIAlign)("012", 3, 2)
+
+    def pool(boxes, *maps):
+        own = torch.cat([boxes, boxes[:, :1]], dim=1) if rotated else boxes
+        image = maps[0].shape[2] * 4, maps[0].shape[3] * 4
+        return pooler(dict(zip("012", maps, strict=True)), [own], [image])
+
+    maps, _ = scene((4, 8, 16), counts=(3,))
+    model = export(Call(pool).eval(), (torch.rand(3, 4), *maps), [(0,)] + [(2, 3)] * 3)
+    assert len(list(custom_nodes(model.graph))) == 1
+    maps, boxes = scene((4, 8, 16), 320, 192, (30,))
+    assert_matches_eager(model, Call(pool), (*boxes, *maps))
