@@ -1,6 +1,7 @@
 // A block is some channels of a region, in the form in which the kernels read or write them.
 #pragma once
 
+#include "core/context.h"
 #include "cpu/kernels.h"
 #include "cpu/regions.h"
 
@@ -17,6 +18,9 @@ struct Block {
   int64_t channels;
   Pixels<Compute<S>> packed;
   Pixels<S> planar;
+
+  // Only for S = Compute<S>.
+  Pixels<S> pixels() const { return packed.data != nullptr ? packed : planar; }
 };
 
 template <class E>
@@ -24,9 +28,11 @@ Pixels<const E> read_only(const Pixels<E>& pixels) {
   return {pixels.data, pixels.pixel_stride, pixels.channel_stride, pixels.channels};
 }
 
-// Numbers the pixels of a rectangle row by row, and cell after cell.
-inline PixelIndex index_of(const Rect& rect) {
-  PixelIndex index{0, uint32_t(rect.area()), uint32_t(rect.x.size()), 1};
+// Numbers the pixels of a rectangle row by row. Its cells follow each other whole, or else each
+// pixel's `interleaved_cells` do.
+inline PixelIndex index_of(const Rect& rect, int64_t interleaved_cells = 1) {
+  const auto step = uint32_t(interleaved_cells);
+  PixelIndex index{0, step > 1 ? 1 : uint32_t(rect.area()), uint32_t(rect.x.size()) * step, step};
   index.origin -= index.at(rect.y.begin, rect.x.begin);
   return index;
 }
@@ -37,7 +43,8 @@ class BlockSource {
  public:
   using T = Compute<S>;
 
-  BlockSource(const MapView& view, S* data) : view_(view), data_(data) {}
+  // A map that `accumulates` is a gradient, to which blocks are added.
+  BlockSource(const MapView& view, S* data, bool accumulates = false) : view_(view), data_(data), accumulates_(accumulates) {}
 
   const MapView& view() const { return view_; }
 
@@ -48,9 +55,11 @@ class BlockSource {
 
   int64_t pixels(const Region& region) const { return view_.cells * region.rect.area(); }
 
-  // Padding aligns each pixel's vectors, and is left out where it would cost much memory.
+  // Padding aligns each pixel's vectors, and is left out where it would cost much memory. It is
+  // worth more to sums, since a load has to wait for a partial store that it overlaps.
   int64_t pixel_stride(const Region& region, int64_t channels) const {
     const int64_t padded = round_up(channels, kernels<S>().lanes);
+    if (accumulates_ && padded <= 2 * channels) return padded;
     return (padded - channels) * pixels(region) * int64_t{sizeof(T)} <= 2 << 20 ? padded : channels;
   }
 
@@ -61,8 +70,9 @@ class BlockSource {
   Block<S> block(const Region& region, int64_t first, int64_t channels, T* scratch) const {
     Block<S> block{{}, first, channels, {}, {}};
     if (needs_copy(region)) {
-      block.index = index_of(region.rect);
-      block.packed = {scratch, pixel_stride(region, channels), 1, channels};
+      block.index = index_of(region.rect, view_.channels_last ? view_.cells : 1);
+      const int64_t stride = pixel_stride(region, channels);
+      block.packed = {scratch, stride, 1, accumulates_ ? stride : channels};
       return block;
     }
     const MapLayout& layout = view_.layout;
@@ -119,13 +129,13 @@ class BlockSource {
       const int64_t row = line % rect.y.size();
       S* const map = planes + layout.offset(0, line / rect.y.size(),
                                             (rect.y.begin + row) * layout.width + rect.x.begin);
-      T* const packed = block.packed.data + line * width * stride;
+      T* const packed = block.packed.data + line * block.index.row_step * stride;
       if (is_pixel_major()) {
         copy({map, layout.pixel_stride}, {packed, stride}, width);
       } else if (view_.channels_last) {
         for (int64_t x = 0; x < width; ++x) {
           copy({map + x * layout.pixel_stride, view_.cells},
-               {packed + x * stride, rect.area() * stride}, view_.cells);
+               {packed + x * view_.cells * stride, stride}, view_.cells);
         }
       } else {
         if (width == layout.width) rows = lesser(end - line, rect.y.size() - row);
@@ -141,6 +151,38 @@ class BlockSource {
 
   MapView view_;
   S* data_;
+  bool accumulates_;
+};
+
+// One thread's scratch for a block, which grows when a region needs more.
+template <class S>
+class OwnBlock {
+ public:
+  OwnBlock(const BlockSource<S>& map, Context& context) : map_(map), context_(context), scratch_(context, 0) {}
+
+  // Of up to `width` channels. Its scratch is not initialised.
+  Block<S> reserve(const Region& region, int64_t first_channel, int64_t width) {
+    const int64_t channels = lesser(width, map_.view().channels - first_channel);
+    const int64_t size = map_.scratch_size(region, channels);
+    if (size > capacity_) {
+      scratch_ = Scratch<Compute<S>>(context_, 0);
+      scratch_ = Scratch<Compute<S>>(context_, size);
+      capacity_ = size;
+    }
+    return map_.block(region, first_channel, channels, scratch_.get());
+  }
+
+  Block<S> read(const Region& region, int64_t first_channel, int64_t width) {
+    const Block<S> block = reserve(region, first_channel, width);
+    if (map_.needs_copy(region)) map_.pack(region, block, 0, map_.lines(region));
+    return block;
+  }
+
+ private:
+  BlockSource<S> map_;
+  Context& context_;
+  Scratch<Compute<S>> scratch_;
+  int64_t capacity_ = 0;
 };
 
 }  // namespace ortops::cpu

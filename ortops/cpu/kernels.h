@@ -80,7 +80,7 @@ struct Windows {
   Interval y[kPieceBins];
   int bins;
   PixelIndex index;
-  int64_t map_width;
+  int64_t position_step;  // An argmax is row * position_step + column.
 };
 
 // Lines to scan, which lie side by side: step t of line l is at [t * stride + l].

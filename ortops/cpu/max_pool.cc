@@ -47,29 +47,34 @@ std::vector<Footprint> footprints_of(const std::vector<RoiWindows<T>>& rois, con
   return footprints;
 }
 
-template <class S, class T = Compute<S>>
-class MaxWorker final : public PieceWorker<S> {
- public:
-  // Either output may be null.
-  MaxWorker(const MaxPoolJob& job, const std::vector<RoiWindows<T>>& rois, const PooledShape& shape, S* y, int32_t* argmaxes, Context& context)
-      : pooled_w_(job.pooling.pooled_w), rois_(rois), y_(y), argmaxes_(argmaxes),
-        maxima_(context, shape),
-        positions_(context, argmaxes != nullptr ? shape : PooledShape{}) {
-    windows_.map_width = job.features.shape[3];
-  }
+PooledShape pooled_shape(const MaxPoolJob& job) {
+  return {job.rois.shape[0], job.features.shape[1], int64_t{job.pooling.pooled_h} * job.pooling.pooled_w};
+}
 
-  void visit(const Piece& piece, const Block<S>& block) override {
+// Finds a piece's maxima, and perhaps their positions.
+template <class S, class T = Compute<S>>
+class MaxFinder {
+ public:
+  MaxFinder(const MaxPoolJob& job, const std::vector<RoiWindows<T>>& rois, bool finds_positions, Context& context)
+      : pooled_w_(job.pooling.pooled_w), rois_(rois),
+        maxima_(context, pooled_shape(job)),
+        positions_(context, finds_positions ? pooled_shape(job) : PooledShape{}) {}
+
+  // A position is row * `row_step` + column.
+  void find(const Piece& piece, const Block<S>& block, int64_t row_step) {
     list_windows(piece);
     windows_.index = block.index;
+    windows_.position_step = row_step;
     auto* positions = reinterpret_cast<int32_t*>(positions_.rows(block).data);
     if (block.packed.data != nullptr) {
       kernels<S>().max_packed(windows_, read_only(block.packed), maxima_.rows(block), positions);
     } else {
       kernels<S>().max_planar(windows_, read_only(block.planar), maxima_.rows(block), positions);
     }
-    if (y_ != nullptr) maxima_.store(piece, block, y_);
-    if (argmaxes_ != nullptr) positions_.store(piece, block, reinterpret_cast<float*>(argmaxes_));
   }
+
+  const PieceBuffer<T>& maxima() const { return maxima_; }
+  const PieceBuffer<float>& positions() const { return positions_; }
 
  private:
   void list_windows(const Piece& piece) {
@@ -90,21 +95,65 @@ class MaxWorker final : public PieceWorker<S> {
 
   int32_t pooled_w_;
   const std::vector<RoiWindows<T>>& rois_;
-  S* y_;
-  int32_t* argmaxes_;
   PieceBuffer<T> maxima_;
   PieceBuffer<float> positions_;  // Holds int32: a transpose only moves bits.
   Windows windows_{};
 };
 
 template <class S, class T = Compute<S>>
-void pool(const MaxPoolJob& job, const std::vector<RoiWindows<T>>& rois, S* y, int32_t* argmaxes,
-          Context& context) {
-  const MapView view = view_of(job.features, job.features.shape[1]);
-  const PooledShape shape{job.rois.shape[0], view.channels, int64_t{job.pooling.pooled_h} * job.pooling.pooled_w};
-  read_map<S>(BlockSource<S>(view, job.features.as<S>()), footprints_of(rois, job), shape.bins,
-      [&] { return std::make_unique<MaxWorker<S>>(job, rois, shape, y, argmaxes, context); }, context);
-}
+class ForwardWorker final : public PieceWorker<S> {
+ public:
+  ForwardWorker(const MaxPoolJob& job, const std::vector<RoiWindows<T>>& rois, S* y, float* argmaxes, Context& context)
+      : finder_(job, rois, argmaxes != nullptr, context), width_(job.features.shape[3]), y_(y), argmaxes_(argmaxes) {}
+
+  void visit(const Piece& piece, const Block<S>& block) override {
+    finder_.find(piece, block, width_);
+    finder_.maxima().store(piece, block, y_);
+    if (argmaxes_ != nullptr) finder_.positions().store(piece, block, argmaxes_);
+  }
+
+ private:
+  MaxFinder<S> finder_;
+  int64_t width_;
+  S* y_;
+  float* argmaxes_;
+};
+
+// Finds the argmaxes again, which is faster than writing them out and reading them back.
+template <class S, class T = Compute<S>>
+class BackwardWorker final : public PieceWorker<T> {
+ public:
+  BackwardWorker(const MaxPoolJob& job, const std::vector<RoiWindows<T>>& rois, const MapView& view, const S* dy, Context& context)
+      : finder_(job, rois, true, context), features_({view, job.features.as<S>()}, context), dy_(dy), gradients_(context, pooled_shape(job)) {}
+
+  void enter(const Region& region, const Block<T>& block) override {
+    source_ = features_.read(region, block.first_channel, block.channels);
+  }
+
+  void visit(const Piece& piece, const Block<T>& block) override {
+    finder_.find(piece, source_, block.index.row_step);
+    gradients_.load(piece, block, dy_);
+    const Pixels<T> to = block.pixels();
+    const Matrix<T> gradients = gradients_.rows(block);
+    const float* positions = finder_.positions().rows(block).data;
+    for (int64_t row = 0; row < piece.bins * gradients.stride; row += gradients.stride) {
+      for (int64_t c = 0; c < block.channels; ++c) {
+        int32_t position = 0;
+        memcpy(&position, positions + row + c, sizeof position);
+        if (position < 0) continue;
+        const uint32_t pixel = block.index.origin + uint32_t(position);
+        to.data[pixel * to.pixel_stride + c * to.channel_stride] += gradients.data[row + c];
+      }
+    }
+  }
+
+ private:
+  MaxFinder<S> finder_;
+  OwnBlock<S> features_;
+  Block<S> source_{};
+  const S* dy_;
+  PieceBuffer<T> gradients_;
+};
 
 }  // namespace
 
@@ -112,39 +161,26 @@ void max_pool(const MaxPoolJob& job, const Tensor& y, const Tensor& argmaxes, Co
   with_float_type(y.dtype, [&](auto element) {
     using S = decltype(element);
     const auto rois = checked_windows<Compute<S>>(job);
-    if (y.size() > 0) pool(job, rois, y.as<S>(), argmaxes.as<int32_t>(), context);
+    if (y.size() == 0) return;
+    const auto make_worker = [&] {
+      return std::make_unique<ForwardWorker<S>>(job, rois, y.as<S>(), argmaxes.as<float>(), context);
+    };
+    read_map<S>({view_of(job.features, y.shape[1]), job.features.as<S>()}, footprints_of(rois, job), pooled_shape(job).bins, make_worker, context);
   });
 }
 
-void max_pool_backward(const MaxPoolJob& job, const Tensor& dy, const Tensor& dx,
-                       Context& context) {
+void max_pool_backward(const MaxPoolJob& job, const Tensor& dy, const Tensor& dx, Context& context) {
   with_float_type(dy.dtype, [&](auto element) {
     using S = decltype(element);
     using T = Compute<S>;
     const auto rois = checked_windows<T>(job);
     fill_with_zeros(dx, context);
     if (dy.size() == 0 || dx.size() == 0) return;
-    // Finding the argmaxes again costs about as much as saving them, and no memory in between.
-    const Scratch<int32_t> argmaxes(context, dy.size());
-    pool<S>(job, rois, nullptr, argmaxes.get(), context);
-
-    const MapLayout layout = map_layout(dx);
-    const int64_t channels = dy.shape[1];
-    const int64_t bins = dy.shape[2] * dy.shape[3];
-    const double cycles = 3.0 * double(dy.shape[0] * bins);
-    for_each_range(context, channels, cycles, [&](int64_t begin, int64_t end) {
-      for (int64_t first = begin; first < end; first += 8) {
-        for (int64_t row = 0; row < dy.shape[0]; ++row) {
-          for (int64_t channel = first; channel < lesser(first + 8, end); ++channel) {
-            T* const plane = dx.as<T>() + layout.offset(rois[size_t(row)].image, channel, 0);
-            const int64_t start = (row * channels + channel) * bins;
-            for (int64_t at = start; at < start + bins; ++at) {
-              if (argmaxes[at] >= 0) plane[argmaxes[at] * layout.pixel_stride] += widen(dy.as<S>()[at]);
-            }
-          }
-        }
-      }
-    });
+    const MapView view = view_of(dx, dy.shape[1]);
+    const auto make_worker = [&] {
+      return std::make_unique<BackwardWorker<S>>(job, rois, view, dy.as<S>(), context);
+    };
+    add_to_map<T>({view, dx.as<T>()}, footprints_of(rois, job), pooled_shape(job).bins, make_worker, context);
   });
 }
 

@@ -1,3 +1,5 @@
+#include <numeric>
+
 #include "cpu/cpu.h"
 #include "cpu/grid_taps.h"
 #include "cpu/parallel.h"
@@ -9,31 +11,25 @@ MapView view_for(const SampleJob& job, const Tensor& map) {
   return view_of(map, job.output_channels, job.sampling.cells(), job.sampling.classes);
 }
 
-// Pools the RoIs of one level. `map` says whether it is for the values or for a derivative.
-template <class S, class Out, class T = Compute<S>>
-void gather(const SampleJob& job, const RoiGrids<T>& grids, size_t level, const SampledMap<T>& map,
-            Out* y, Context& context) {
-  const MapView view = view_for(job, job.maps[level]);
-  const int64_t bins = job.sampling.bins();
-  const auto make_worker = [&] {
-    return std::make_unique<GatherWorker<S, Out, GridTaps<T>>>(
-        GridTaps<T>(grids, map, context), job.sampling.takes_max, PooledShape{grids.slices(), view.channels, bins}, y, context);
-  };
-  read_map<S>(BlockSource<S>(view, job.maps[level].as<S>()), grids.footprints(level), bins,
-              make_worker, context);
+PooledShape pooled_shape(const SampleJob& job) {
+  const Sampling& sampling = job.sampling;
+  return {job.rois.shape[0] * sampling.classes, job.output_channels / sampling.classes, sampling.bins()};
 }
 
 template <class S, class T = Compute<S>>
-void scatter(const SampleJob& job, const RoiGrids<T>& grids, size_t level, const S* dy,
-             const Tensor& dx, Context& context) {
-  const MapView view = view_for(job, dx);
-  const int64_t bins = job.sampling.bins();
+void gather(const SampleJob& job, const RoiGrids<T>& grids, size_t level, S* y, Context& context) {
   const auto make_worker = [&] {
-    return std::make_unique<ScatterWorker<S, GridTaps<T>>>(
-        GridTaps<T>(grids, grids.map(level), context), PooledShape{grids.slices(), view.channels, bins}, dy, context);
+    return std::make_unique<GatherWorker<S, GridTaps<T>>>(GridTaps<T>(grids, grids.map(level), context), job.sampling.takes_max, pooled_shape(job), y, context);
   };
-  add_to_map<T>(BlockSource<T>(view, dx.as<T>()), grids.footprints(level), bins, make_worker,
-                context);
+  read_map<S>({view_for(job, job.maps[level]), job.maps[level].as<S>()}, grids.footprints(level), job.sampling.bins(), make_worker, context);
+}
+
+template <class S, class T = Compute<S>>
+void scatter(const SampleJob& job, const RoiGrids<T>& grids, size_t level, const S* dy, const Tensor& dx, Context& context) {
+  const auto make_worker = [&] {
+    return std::make_unique<ScatterWorker<S, GridTaps<T>>>(GridTaps<T>(grids, grids.map(level), context), pooled_shape(job), dy, context);
+  };
+  add_to_map<T>({view_for(job, dx), dx.as<T>(), true}, grids.footprints(level), job.sampling.bins(), make_worker, context);
 }
 
 template <class S, class T = Compute<S>>
@@ -56,38 +52,76 @@ void count_samples(const SampleJob& job, const RoiGrids<T>& grids, S* counts, Co
   });
 }
 
-// An offset's gradient is the output's derivative along its axis (0 is x), weighted by `dy`.
-template <class S, class T = Compute<S>>
-void offset_gradient_along(int axis, const SampleJob& job, const RoiGrids<T>& grids, const S* dy,
-                           T* slopes, T* gradient, Context& context) {
-  const Sampling& sampling = job.sampling;
-  SampledMap<T> map = grids.map(0);
-  (axis == 0 ? map.x : map.y).slope = 1;
-  gather<S>(job, grids, 0, map, slopes, context);
+// In several chains, which the compiler can vectorise.
+template <class T>
+T dot(const T* a, const T* b, int64_t count) {
+  constexpr int64_t kChains = 8;
+  T chains[kChains] = {};
+  int64_t at = 0;
+  for (; at + kChains <= count; at += kChains) {
+    for (int64_t k = 0; k < kChains; ++k) chains[k] += a[at + k] * b[at + k];
+  }
+  for (; at < count; ++at) chains[0] += a[at] * b[at];
+  return std::accumulate(chains, chains + kChains, T(0));
+}
 
-  const int64_t bins = sampling.bins();
-  const int64_t size = job.output_channels / sampling.classes * bins;
-  for_each_range(context, grids.slices(), double(size + 10 * bins), [&](int64_t begin, int64_t end) {
-    std::vector<double> sums(size_t(bins), 0.0);
-    for (int64_t slice = begin; slice < end; ++slice) {
-      std::fill(sums.begin(), sums.end(), 0.0);
-      for (int64_t at = slice * size; at < (slice + 1) * size; at += bins) {
-        for (int64_t bin = 0; bin < bins; ++bin) {
-          sums[size_t(bin)] += double(slopes[at + bin]) * widen(dy[at + bin]);
-        }
-      }
-      const RoiGrid<T>& grid = grids.grid(slice);
-      const double reach = (axis == 0 ? grid.u : grid.v).shift(1, sampling.offset_scale);
-      for (int32_t i = 0, bin = 0; i < sampling.pooled_h; ++i) {
-        for (int32_t j = 0; j < sampling.pooled_w; ++j, ++bin) {
-          const int64_t part = sampling.part<T>(i, j);
-          const Point<T> offset = grids.offset(slice, part);
-          if (is_nan(offset.x) || is_nan(offset.y)) continue;
-          gradient[(slice * 2 + axis) * sampling.parts() + part] += T(sums[size_t(bin)] * reach);
-        }
+// Sums, for each bin, the output's derivatives along x and y over the channels, weighted by `dy`.
+template <class S, class T = Compute<S>>
+class SlopeWorker final : public PieceWorker<S> {
+ public:
+  SlopeWorker(const RoiGrids<T>& grids, const PooledShape& shape, const S* dy, Point<double>* sums, Context& context)
+      : along_x_({grids, sloped(grids.map(0), &SampledMap<T>::x), context}, false, shape, context),
+        along_y_({grids, sloped(grids.map(0), &SampledMap<T>::y), context}, false, shape, context),
+        gradients_(context, shape), dy_(dy), sums_(sums), bins_(shape.bins) {}
+
+  void visit(const Piece& piece, const Block<S>& block) override {
+    gradients_.load(piece, block, dy_);
+    const Matrix<T> gradients = gradients_.rows(block);
+    const T* x_slopes = along_x_.gather(piece, block).rows(block).data;
+    const T* y_slopes = along_y_.gather(piece, block).rows(block).data;
+    for (int bin = 0; bin < piece.bins; ++bin) {
+      const int64_t row = bin * gradients.stride;
+      Point<double>& sum = sums_[piece.roi * bins_ + piece.first_bin + bin];
+      sum.x += dot(gradients.data + row, x_slopes + row, block.channels);
+      sum.y += dot(gradients.data + row, y_slopes + row, block.channels);
+    }
+  }
+
+ private:
+  static SampledMap<T> sloped(SampledMap<T> map, MapAxis<T> SampledMap<T>::* axis) {
+    (map.*axis).slope = 1;
+    return map;
+  }
+
+  Gatherer<S, GridTaps<T>> along_x_;
+  Gatherer<S, GridTaps<T>> along_y_;
+  PieceBuffer<T> gradients_;
+  const S* dy_;
+  Point<double>* sums_;
+  int64_t bins_;
+};
+
+template <class S, class T = Compute<S>>
+void add_offset_gradient(const SampleJob& job, const RoiGrids<T>& grids, const S* dy, T* gradient, Context& context) {
+  const Sampling& sampling = job.sampling;
+  const PooledShape shape = pooled_shape(job);
+  std::vector<Point<double>> sums(size_t(shape.rois * shape.bins));
+  const auto make_worker = [&] { return std::make_unique<SlopeWorker<S>>(grids, shape, dy, sums.data(), context); };
+  read_map_in_order<S>({view_for(job, job.maps[0]), job.maps[0].as<S>()}, grids.footprints(0), shape.bins, make_worker, context);
+
+  const Point<double>* sum = sums.data();
+  for (int64_t slice = 0; slice < shape.rois; ++slice, gradient += 2 * sampling.parts()) {
+    const RoiGrid<T>& grid = grids.grid(slice);
+    for (int32_t i = 0; i < sampling.pooled_h; ++i) {
+      for (int32_t j = 0; j < sampling.pooled_w; ++j, ++sum) {
+        const int64_t part = sampling.part<T>(i, j);
+        const Point<T> offset = grids.offset(slice, part);
+        if (is_nan(offset.x) || is_nan(offset.y)) continue;
+        gradient[part] += grid.u.shift(T(sum->x), sampling.offset_scale);
+        gradient[sampling.parts() + part] += grid.v.shift(T(sum->y), sampling.offset_scale);
       }
     }
-  });
+  }
 }
 
 }  // namespace
@@ -98,7 +132,7 @@ void sample(const SampleJob& job, const Tensor& y, const Tensor& counts, Context
     const RoiGrids<Compute<S>> grids(job);
     if (y.size() == 0) return;
     for (size_t level = 0; level < job.maps.size(); ++level) {
-      gather<S>(job, grids, level, grids.map(level), y.as<S>(), context);
+      gather(job, grids, level, y.as<S>(), context);
     }
     if (counts.present()) count_samples(job, grids, counts.as<S>(), context);
   });
@@ -117,11 +151,7 @@ void sample_backward(const SampleJob& job, const Tensor& dy, const Tensors& map_
     }
     fill_with_zeros(offset_gradient, context);
     if (dy.size() == 0 || offset_gradient.size() == 0 || !grids.deformed()) return;
-    const Scratch<T> slopes(context, dy.size());
-    for (const int axis : {0, 1}) {
-      offset_gradient_along(axis, job, grids, dy.as<S>(), slopes.get(), offset_gradient.as<T>(),
-                            context);
-    }
+    add_offset_gradient(job, grids, dy.as<S>(), offset_gradient.as<T>(), context);
   });
 }
 

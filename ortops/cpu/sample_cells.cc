@@ -67,7 +67,7 @@ void sample_cells(const CellSampleJob& job, const Tensor& y, Context& context) {
           tap_footprint(image, image, whole, cells, cells * 4 * (job.sampling.points + 1)));
     }
     const auto make_worker = [&] {
-      return std::make_unique<GatherWorker<S, S, CellTaps<T>>>(
+      return std::make_unique<GatherWorker<S, CellTaps<T>>>(
           CellTaps<T>(job, context), false, PooledShape{y.shape[0], view.channels, whole.area()}, y.as<S>(), context);
     };
     read_map<S>(BlockSource<S>(view, job.features.as<S>()), std::move(images), whole.area(),

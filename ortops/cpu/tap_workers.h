@@ -31,15 +31,15 @@ void remove_dropped(TapTable<T>& table, int taps) {
 }
 
 // `Taps` has for_each_table(piece, index, consume), which calls consume(table, place).
-template <class S, class Out, class Taps>
-class GatherWorker final : public PieceWorker<S> {
+template <class S, class Taps>
+class Gatherer {
   using T = Compute<S>;
 
  public:
-  GatherWorker(Taps taps, bool takes_max, const PooledShape& shape, Out* y, Context& context)
-      : taps_(std::move(taps)), takes_max_(takes_max), y_(y), results_(context, shape) {}
+  Gatherer(Taps taps, bool takes_max, const PooledShape& shape, Context& context)
+      : taps_(std::move(taps)), takes_max_(takes_max), results_(context, shape) {}
 
-  void visit(const Piece& piece, const Block<S>& block) override {
+  const PieceBuffer<T>& gather(const Piece& piece, const Block<S>& block) {
     const Matrix<T> rows = results_.rows(block);
     taps_.for_each_table(piece, block.index, [&](const TapTable<T>& table, TablePlace place) {
       const Matrix<T> results{rows.data + place.first_bin * rows.stride, rows.stride};
@@ -50,7 +50,7 @@ class GatherWorker final : public PieceWorker<S> {
       }
       if (!place.opens || !place.closes) join_part(place, results.data, size_t(block.channels));
     });
-    results_.store(piece, block, y_);
+    return results_;
   }
 
  private:
@@ -67,9 +67,23 @@ class GatherWorker final : public PieceWorker<S> {
 
   Taps taps_;
   bool takes_max_;
-  Out* y_;
   PieceBuffer<T> results_;
   std::array<double, kMaxBlockChannels> totals_{};
+};
+
+template <class S, class Taps>
+class GatherWorker final : public PieceWorker<S> {
+ public:
+  GatherWorker(Taps taps, bool takes_max, const PooledShape& shape, S* y, Context& context)
+      : gatherer_(std::move(taps), takes_max, shape, context), y_(y) {}
+
+  void visit(const Piece& piece, const Block<S>& block) override {
+    gatherer_.gather(piece, block).store(piece, block, y_);
+  }
+
+ private:
+  Gatherer<S, Taps> gatherer_;
+  S* y_;
 };
 
 template <class S, class Taps>
@@ -85,7 +99,7 @@ class ScatterWorker final : public PieceWorker<Compute<S>> {
     gradients_.load(piece, block, dy_);
     taps_.for_each_table(piece, block.index, [&](const TapTable<T>& table, TablePlace place) {
       kernels<T>().scatter(table, {rows.data + place.first_bin * rows.stride, rows.stride},
-                           block.packed.data != nullptr ? block.packed : block.planar);
+                           block.pixels());
     });
   }
 

@@ -61,35 +61,11 @@ void visit_pieces(PieceWorker<S>& worker, const Region& region, const Block<S>& 
   }
 }
 
-// A thread's worker, and its block of scratch, which grows when a region needs more.
 template <class S>
-class PrivateBlocks {
- public:
-  PrivateBlocks(const BlockSource<S>& map, const MakeWorker<S>& make_worker, Context& context)
-      : map_(map), context_(context), worker_(make_worker()), scratch_(context, 0) {}
-
-  Block<S> block(const Region& region, int64_t first_channel, int64_t width) {
-    const int64_t channels = lesser(width, map_.view().channels - first_channel);
-    const int64_t size = map_.scratch_size(region, channels);
-    if (size > capacity_) {
-      scratch_ = Scratch<Compute<S>>(context_, 0);
-      scratch_ = Scratch<Compute<S>>(context_, size);
-      capacity_ = size;
-    }
-    return map_.block(region, first_channel, channels, scratch_.get());
-  }
-
-  void visit_all(const Region& region, const Block<S>& block, int64_t bins) {
-    visit_pieces(*worker_, region, block, bins, 0, count_pieces(region, bins));
-  }
-
- private:
-  const BlockSource<S>& map_;
-  Context& context_;
-  std::unique_ptr<PieceWorker<S>> worker_;
-  Scratch<Compute<S>> scratch_;
-  int64_t capacity_ = 0;
-};
+void visit_region(PieceWorker<S>& worker, const Region& region, const Block<S>& block, int64_t bins) {
+  worker.enter(region, block);
+  visit_pieces(worker, region, block, bins, 0, count_pieces(region, bins));
+}
 
 // All threads pack a block together, and then share out the pieces.
 template <class S>
@@ -153,14 +129,18 @@ void read_map(const BlockSource<S>& map, std::vector<Footprint> footprints, int6
   }
 
   run_workers(context, threads, int64_t(tasks.size()), [&] {
-    return [&, own = PrivateBlocks<S>(map, make_worker, context)](int64_t index) mutable {
-      const Task& task = tasks[size_t(index)];
-      const Region& region = *task.region;
-      const Block<S> block = own.block(region, task.first_channel, task.width);
-      if (map.needs_copy(region)) map.pack(region, block, 0, map.lines(region));
-      own.visit_all(region, block, bins);
+    return [&, own = OwnBlock<S>(map, context), worker = make_worker()](int64_t index) mutable {
+      const auto& [region, first_channel, width] = tasks[size_t(index)];
+      visit_region(*worker, *region, own.read(*region, first_channel, width), bins);
     };
   });
+}
+
+template <class S>
+void read_map_in_order(const BlockSource<S>& map, std::vector<Footprint> footprints, int64_t bins, const MakeWorker<S>& make_worker, Context& context) {
+  for (const Region& region : plan_regions(footprints, map.view(), kernels<S>().lanes)) {
+    read_together(map, region, bins, make_worker, context);
+  }
 }
 
 template <class T>
@@ -186,28 +166,26 @@ void add_to_map(const BlockSource<T>& map, std::vector<Footprint> footprints, in
   const int64_t blocks = ceil_div(channels, width);
 
   run_workers(context, threads, slices * blocks, [&] {
-    return [&, own = PrivateBlocks<T>(map, make_worker, context)](int64_t task) mutable {
+    return [&, own = OwnBlock<T>(map, context), worker = make_worker()](int64_t task) mutable {
       const auto slice = size_t(task / blocks);
       for (size_t index = slice_starts[slice]; index < slice_starts[slice + 1]; ++index) {
         const Region& region = regions[index];
-        const Block<T> block = own.block(region, task % blocks * width, width);
+        const Block<T> block = own.reserve(region, task % blocks * width, width);
         std::fill_n(block.packed.data, map.scratch_size(region, block.channels), T(0));
-        own.visit_all(region, block, bins);
+        visit_region(*worker, region, block, bins);
         if (map.needs_copy(region)) map.add_to_map(region, block);
       }
     };
   });
 }
 
-template void read_map(const BlockSource<Half>&, std::vector<Footprint>, int64_t,
-                       const MakeWorker<Half>&, Context&);
-template void read_map(const BlockSource<float>&, std::vector<Footprint>, int64_t,
-                       const MakeWorker<float>&, Context&);
-template void read_map(const BlockSource<double>&, std::vector<Footprint>, int64_t,
-                       const MakeWorker<double>&, Context&);
-template void add_to_map(const BlockSource<float>&, std::vector<Footprint>, int64_t,
-                         const MakeWorker<float>&, Context&);
-template void add_to_map(const BlockSource<double>&, std::vector<Footprint>, int64_t,
-                         const MakeWorker<double>&, Context&);
+template decltype(read_map<Half>) read_map<Half>;
+template decltype(read_map<float>) read_map<float>;
+template decltype(read_map<double>) read_map<double>;
+template decltype(read_map_in_order<Half>) read_map_in_order<Half>;
+template decltype(read_map_in_order<float>) read_map_in_order<float>;
+template decltype(read_map_in_order<double>) read_map_in_order<double>;
+template decltype(add_to_map<float>) add_to_map<float>;
+template decltype(add_to_map<double>) add_to_map<double>;
 
 }  // namespace ortops::cpu

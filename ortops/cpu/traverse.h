@@ -26,6 +26,8 @@ class PieceWorker {
   PieceWorker& operator=(const PieceWorker&) = delete;
   virtual ~PieceWorker() = default;
 
+  // Comes before the pieces of each block that the worker has to itself.
+  virtual void enter(const Region& /*region*/, const Block<S>& /*block*/) {}
   virtual void visit(const Piece& piece, const Block<S>& block) = 0;
 };
 
@@ -36,6 +38,11 @@ using MakeWorker = std::function<std::unique_ptr<PieceWorker<S>>()>;
 template <class S>
 void read_map(const BlockSource<S>& map, std::vector<Footprint> footprints, int64_t bins,
               const MakeWorker<S>& make_worker, Context& context);
+
+// The same, but a piece meets its blocks one after the other, and they are the same blocks for any
+// thread count: the workers can sum over channels.
+template <class S>
+void read_map_in_order(const BlockSource<S>& map, std::vector<Footprint> footprints, int64_t bins, const MakeWorker<S>& make_worker, Context& context);
 
 // The workers add to the blocks, and so to the map. A channel belongs to one thread, which takes
 // the RoIs in a fixed order: there are no atomics, and the sums are the same for any thread count.

@@ -209,6 +209,7 @@ void scan_columns_backward(const Columns& columns, const S* x, const S* dy, T* d
     fill_strip(state, strip.lines, scan_seed<T>(false));
     sweep<T>(strip, strip.reverse, [&](int64_t at, int64_t, int64_t line, int lanes) ORTOPS_LAMBDA {
       const Vec<T> value = load_first(x + first + at, lanes);
+      prefetch(dy + first + at);
       const auto takes = takes_over<false>(value, load(state + line));
       store(state + line, xsimd::select(takes, value, load(state + line)));
       store_first(dx + first + at, xsimd::select(takes, Vec<T>(1), zero), lanes);

@@ -9,9 +9,9 @@ namespace ortops::cpu::ORTOPS_ISA {
 constexpr int64_t kPrefetchBytes = 512;
 
 // Transposes one tile of up to a vector's rows and columns.
-template <bool kAdds, bool kPrefetches = false, class From, class To>
+template <bool kAdds, bool kPrefetches, class From, class To>
 ORTOPS_INLINE void move_tile(const From* from, int64_t from_stride, To* to, int64_t to_stride,
-                             int rows, int columns) {
+                             int rows, int columns, int64_t ahead) {
   using T = Compute<From>;
   constexpr int kSide = kLanes<T>;
   // A 7 x 7 output leaves one row over, which is not worth a transpose.
@@ -32,7 +32,7 @@ ORTOPS_INLINE void move_tile(const From* from, int64_t from_stride, To* to, int6
       tile[row] = Vec<T>(0);
       if (!full && row >= rows) return;
       if (row > 0) advance(from, from_stride);
-      if (kPrefetches) prefetch(from, kPrefetchBytes);
+      if (kPrefetches) prefetch(from, ahead);
       tile[row] = full ? load(from) : load_first(from, columns);
     });
     transpose<T>(tile);
@@ -48,12 +48,14 @@ ORTOPS_INLINE void move_tile(const From* from, int64_t from_stride, To* to, int6
 template <class S>
 void pack(Matrix<const S> from, Matrix<Compute<S>> to, int64_t channels, int64_t pixels) {
   constexpr int64_t kSide = kLanes<Compute<S>>;
+  // Short rows end too soon to gain from it, so the rows after them are fetched.
+  const bool is_long = pixels * int64_t{sizeof(S)} > 2 * kPrefetchBytes;
+  const int64_t ahead = is_long ? kPrefetchBytes : kSide * from.stride * int64_t{sizeof(S)};
   for (int64_t c = 0; c < channels; c += kSide) {
     const auto rows = int(lesser(kSide, channels - c));
     for (int64_t p = 0; p < pixels; p += kSide) {
-      specialise((pixels - p) * int64_t{sizeof(S)} > kPrefetchBytes, [&](auto more) ORTOPS_LAMBDA {
-        move_tile<false, more>(from.data + c * from.stride + p, from.stride, to.data + p * to.stride + c, to.stride, rows, int(lesser(kSide, pixels - p)));
-      });
+      move_tile<false, true>(from.data + c * from.stride + p, from.stride, to.data + p * to.stride + c, to.stride, rows, int(lesser(kSide, pixels - p)),
+          ahead);
     }
   }
 }
@@ -64,8 +66,8 @@ void unpack(Matrix<const Compute<S>> from, Matrix<S> to, int64_t channels, int64
   for (int64_t c = 0; c < channels; c += kSide) {
     const auto columns = int(lesser(kSide, channels - c));
     for (int64_t p = 0; p < pixels; p += kSide) {
-      move_tile<kAdds>(from.data + p * from.stride + c, from.stride, to.data + c * to.stride + p,
-                       to.stride, int(lesser(kSide, pixels - p)), columns);
+      move_tile<kAdds, false>(from.data + p * from.stride + c, from.stride, to.data + c * to.stride + p,
+                       to.stride, int(lesser(kSide, pixels - p)), columns, 0);
     }
   }
 }
