@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.24)
 project(ortops VERSION 0.1.0 LANGUAGES CXX)
 
 option(ORTOPS_WERROR "Treat warnings as errors" OFF)
+option(ORTOPS_TESTS "Build the programs in tests/native" OFF)
 
 if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
   set(CMAKE_BUILD_TYPE Release)
@@ -35,12 +36,18 @@ file(GLOB sources CONFIGURE_DEPENDS
 add_library(ortops SHARED ${sources})
 target_link_libraries(ortops PRIVATE ortops_options)
 include(cmake/instruction_sets.cmake)
+file(GLOB cuda_sources CONFIGURE_DEPENDS ortops/cuda/*.cu)
+include(cmake/cuda.cmake)
 
 if(CMAKE_SYSTEM_NAME STREQUAL "Linux")
   # ONNX Runtime unloads a library with the options that named it, but our threads and the
   # operator tables must stay.
   target_link_options(ortops PRIVATE
     LINKER:--version-script=${PROJECT_SOURCE_DIR}/ortops/exports.map LINKER:-z,nodelete)
+endif()
+
+if(ORTOPS_TESTS)
+  add_subdirectory(tests/native)
 endif()
 
 if(SKBUILD)

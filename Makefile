@@ -6,6 +6,9 @@ export PATH := $(BIN):$(PATH)
 
 CXX_FILES = $(shell git ls-files -co --exclude-standard '*.h' '*.cc' '*.cu' '*.cuh')
 
+# One GPU architecture is enough while developing. `pip install .` builds them all.
+CUDA_ARCHITECTURES ?= 90
+
 .PHONY: install demo test bench lint format
 
 $(VENV)/.ready: requirements-dev.txt
@@ -18,7 +21,8 @@ $(VENV)/.ready: requirements-dev.txt
 
 install: $(VENV)/.ready
 	$(BIN)/pip install --quiet --no-deps --no-build-isolation --editable . \
-	  -Cbuild-dir=build/dev -Ccmake.define.ORTOPS_WERROR=ON
+	  -Cbuild-dir=build/dev -Ccmake.define.ORTOPS_WERROR=ON \
+	  '-Ccmake.define.CMAKE_CUDA_ARCHITECTURES=$(CUDA_ARCHITECTURES)'
 
 demo: install
 	$(BIN)/python examples/demo.py $(if $(IMAGE),"$$IMAGE")

@@ -5,6 +5,7 @@ function(add_instruction_set isa label)
   target_compile_definitions(ortops_${isa} PRIVATE ORTOPS_ISA=${isa} ORTOPS_ISA_NAME="${label}")
   target_compile_options(ortops_${isa} PRIVATE ${ARGN})
   target_link_libraries(ortops PRIVATE ortops_${isa})
+  set_property(TARGET ortops APPEND PROPERTY SIMD_OBJECTS $<TARGET_OBJECTS:ortops_${isa}>)
 endfunction()
 
 include(CheckCXXSourceCompiles)

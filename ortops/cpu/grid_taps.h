@@ -85,7 +85,7 @@ class GridTaps {
 
   // The factor that gives the result of a bin with no sample on the map.
   T empty_value(const Piece& piece, int bin, const RoiGrid<T>& grid) const {
-    if (sampling_.takes_max) return grid.samples() == 0 ? T(kMaxSeed) : T(0);
+    if (sampling_.takes_max) return max_seed<T>(grid.samples() > 0);
     if (!grids_.deformed()) return 0;
     const Point<T> offset = grids_.offset(piece.roi, work_->parts[bin]);
     return is_nan(offset.x) || is_nan(offset.y) ? std::numeric_limits<T>::quiet_NaN() : T(0);
@@ -111,22 +111,17 @@ class GridTaps {
     if (dropped) remove_dropped(table, taps);
     std::fill_n(table.factors, table.bins, mean_factor(false, T(grid.samples()), T(0)));
     for (int bin = 0; sampling_.takes_max && bin < table.bins; ++bin) {
-      table.factors[bin] = max_seed(table.counts[bin] < taps);
+      table.factors[bin] = max_seed<T>(table.counts[bin] < taps);
     }
     return true;
   }
-
-  // A sample off the map takes part in a maximum as 0.
-  static T max_seed(bool any_dropped) { return any_dropped ? T(0) : T(kMaxSeed); }
 
   // A bin with many samples goes out in parts, so that memory and rounding errors stay bounded.
   template <class Consume>
   void stream_bin(const Piece& piece, int bin, const RoiGrid<T>& grid, const Consume& consume) {
     TapTable<T>& table = work_->table;
     const Point<T> start{work_->bins.u_starts[bin], work_->bins.v_starts[bin]};
-    const Rect rect =
-        rect_read(map_, grids_.rotation(grid), sample_extent(grid.u, {start.x, start.x}),
-                  sample_extent(grid.v, {start.y, start.y}));
+    const Rect rect = rect_of(grid, start, {{0, grid.u.count}, {0, grid.v.count}});
     table.bins = 1;
     table.stride = 1;
     if (rect.area() == 0) {
@@ -140,7 +135,7 @@ class GridTaps {
     const T factor = mean_factor(sampling_.drops_outside(), T(grid.samples()), T(kept));
     TablePlace place{bin};
     const auto emit = [&](bool any_dropped, bool last) {
-      table.factors[0] = sampling_.takes_max ? max_seed(any_dropped) : factor;
+      table.factors[0] = sampling_.takes_max ? max_seed<T>(any_dropped) : factor;
       place.closes = last;
       consume(table, place);
       place.opens = false;
@@ -155,23 +150,52 @@ class GridTaps {
     }
   }
 
+  // Goes over the samples tile by tile, so that a huge box costs only what lies on the map.
+  template <class Emit>
+  void stream_samples(const RoiGrid<T>& grid, Point<T> start, const SampledMap<T>& map, const Emit& emit) {
+    constexpr int32_t kTileSamples = 4096;
+    const int32_t height = lesser(grid.v.count, greater(kTileSamples / grid.u.count, kPieceBins));
+    const int32_t width = kTileSamples / height;
+    bool skipped = false;
+    for (int32_t p = 0; p < grid.v.count; p += height) {
+      for (int32_t q = 0; q < grid.u.count; q += width) {
+        const Rect tile{{q, lesser(q + width, grid.u.count)}, {p, lesser(p + height, grid.v.count)}};
+        if (rect_of(grid, start, tile).area() > 0) {
+          stream_tile(grid, start, tile, map, emit);
+        } else {
+          skipped = true;
+        }
+      }
+    }
+    work_->table.counts[0] = 0;
+    emit(skipped, true);
+  }
+
+  // What some of a bin's samples read.
+  Rect rect_of(const RoiGrid<T>& grid, Point<T> start, const Rect& samples) const {
+    return rect_read(map_, grids_.rotation(grid), sample_extent(grid.u, {start.x, start.x}, samples.x),
+                     sample_extent(grid.v, {start.y, start.y}, samples.y));
+  }
+
   // Fills the table with the taps of up to kPieceBins samples at a time.
   template <class Emit>
-  void stream_samples(const RoiGrid<T> grid, Point<T> start, const SampledMap<T>& map,
-                      const Emit& emit) {
+  void stream_tile(const RoiGrid<T> grid, Point<T> start, const Rect& tile, const SampledMap<T>& map, const Emit& emit) {
     TapTable<T>& table = work_->table;
     PieceGrid<T>& samples = work_->samples;
-    int32_t p = 0;
-    int32_t q = 0;
-    while (p < grid.v.count) {
+    int32_t p = tile.y.begin;
+    int32_t q = tile.x.begin;
+    while (p < tile.y.end) {
       int count = 0;
-      while (count < kPieceBins && p < grid.v.count) {
-        const int run = lesser(kPieceBins - count, grid.u.count - q);
+      while (count < kPieceBins && p < tile.y.end) {
+        const int run = lesser(kPieceBins - count, tile.x.end - q);
         for (int k = 0; k < run; ++k) samples.u_starts[count + k] = start.x + grid.u.within(q + k);
         std::fill_n(samples.v_starts + count, run, start.y + grid.v.within(p));
         count += run;
-        q = (q + run) % grid.u.count;
-        p += q == 0 ? 1 : 0;
+        q += run;
+        if (q == tile.x.end) {
+          q = tile.x.begin;
+          ++p;
+        }
       }
       std::fill(samples.u_starts + count, samples.u_starts + kPieceBins, samples.u_starts[0]);
       std::fill(samples.v_starts + count, samples.v_starts + kPieceBins, samples.v_starts[0]);
@@ -179,7 +203,7 @@ class GridTaps {
       const bool dropped = kernels<T>().point_taps(samples, 0, 0, grid.placement, map, 0, table);
       table.counts[0] = 4 * count;
       if (dropped || count < kPieceBins || sampling_.takes_max) list_by_sample(count);
-      emit(dropped, p == grid.v.count);
+      emit(dropped, false);
     }
   }
 

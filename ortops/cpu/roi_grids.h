@@ -22,8 +22,8 @@ Extent<T> extent_of(T a, T b) {
 // The extent of the samples of bins whose shifted starts lie in `starts`. Rounding is monotonic,
 // so extreme terms give exactly the extreme sums.
 template <class T>
-Extent<T> sample_extent(const SampleAxis<T>& axis, Extent<T> starts) {
-  const Extent<T> within = extent_of(axis.within(0), axis.within(axis.count - 1));
+Extent<T> sample_extent(const SampleAxis<T>& axis, Extent<T> starts, Interval samples) {
+  const Extent<T> within = extent_of(axis.within(samples.begin), axis.within(samples.end - 1));
   return {starts.low + within.low, starts.high + within.high};
 }
 
@@ -132,7 +132,7 @@ class RoiGrids {
       }
       starts = {starts.low + shifts.low, starts.high + shifts.high};
     }
-    return sample_extent(axis, starts);
+    return sample_extent(axis, starts, {0, axis.count});
   }
 
   // About how many a bin has along one axis.

@@ -34,9 +34,9 @@ ORTOPS_INLINE CellBox<T> cell_box(const CellSampling& sampling, const Reals<T>& 
   // The row comes first in these boxes.
   const T cx = box.lengths[1] * scale;
   const T cy = box.lengths[0] * scale;
-  return {box.fault,
-          sampling.points == 1 ? Placement<T>{1, 0, cx, cy} : placement(cx, cy, -box.angle),
-          box.lengths[2] * scale / 2, box.lengths[3] * scale / 2};
+  CellBox<T> own{box.fault, {1, 0, cx, cy}, box.lengths[2] * scale / 2, box.lengths[3] * scale / 2};
+  if (sampling.points > 1) own.placement = placement(cx, cy, -box.angle);
+  return own;
 }
 
 }  // namespace ortops

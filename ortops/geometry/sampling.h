@@ -69,6 +69,10 @@ struct Sampling {
 // mmcv starts the maximum of a bin from this value.
 constexpr float kMaxSeed = -10000;
 
+// A sample off the map takes part in a maximum as 0.
+template <class T>
+ORTOPS_INLINE T max_seed(bool any_off_the_map) { return any_off_the_map ? T(0) : T(kMaxSeed); }
+
 // Sample q of a bin lies at (start(bin) + shift(offset)) + within(q).
 template <class T>
 struct SampleAxis {
