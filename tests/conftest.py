@@ -1,8 +1,25 @@
 import pytest
 
-from support.runners import SessionRunner
+from support.driver import DriverRunner
+from support.runners import SessionRunner, TorchRunner
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--runner",
+        default="session",
+        help="what runs tests/operators: session, torch-cpu, torch-cuda, or a driver's command line",
+    )
 
 
 @pytest.fixture(scope="session")
-def runner():
-    return SessionRunner()
+def runner(request):
+    choice = request.config.getoption("--runner")
+    if choice == "session":
+        yield SessionRunner()
+    elif choice.startswith("torch-"):
+        yield TorchRunner(choice.removeprefix("torch-"))
+    else:
+        driver = DriverRunner(choice)
+        yield driver
+        driver.close()

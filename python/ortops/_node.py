@@ -63,7 +63,7 @@ def _allocate(host: Host, index: int, pointer: Any) -> bool:
     return True
 
 
-def _encode(value: object) -> "tuple[int, array.array[Any]]":
+def encode_attribute(value: object) -> "tuple[int, array.array[Any]]":
     if isinstance(value, str | bytes):
         text = value.encode() if isinstance(value, str) else value
         return AttributeType.STRING, array.array("B", text)
@@ -104,7 +104,9 @@ class Node:
     def __init__(self, name: str, attributes: Mapping[str, object], output_count: int) -> None:
         self.schema = describe().schemas[name]
         self._library = _capi.library()
-        encoded = {key: _encode(value) for key, value in attributes.items() if value is not None}
+        encoded = {
+            key: encode_attribute(value) for key, value in attributes.items() if value is not None
+        }
         table = (_capi.Attribute * len(encoded))()
         for index, (key, (kind, values)) in enumerate(encoded.items()):
             table[index] = _capi.Attribute(key.encode(), kind, len(values), values.buffer_info()[0])

@@ -1,9 +1,10 @@
 """The ways to run a case. The suites in tests/operators take one through `--runner`."""
 
 import numpy as np
+import pytest
 
 from ortops._node import Host, Node, view
-from ortops._schema import DType
+from ortops._schema import DType, describe
 
 NUMPY_DTYPES = {code: np.dtype(code.name.lower()) for code in DType}
 
@@ -32,6 +33,11 @@ class NativeRunner:
     on_cuda = False
 
     def forward(self, case, threads=1):
+        schema = describe().schemas[case.op]
+        if schema.delegated:
+            pytest.skip("runs only in ONNX Runtime")
+        if self.on_cuda and "NMS" in case.op.replace("NonMaxSuppression", "NMS"):
+            pytest.skip("runs only on the CPU")
         return self._run(case, threads)
 
     def backward(self, case, output_gradient, indices, threads=1):
@@ -67,3 +73,26 @@ class SessionRunner(NativeRunner):
         if any(map(is_channels_last, case.inputs)):
             return super().forward(case, threads)
         return session_for(model_of(case), threads).run(None, feeds(case))
+
+
+class TorchRunner(NativeRunner):
+    """PyTorch's memory and current stream, on any device."""
+
+    def __init__(self, device):
+        self.device = device
+        self.on_cuda = device == "cuda"
+
+    def _run(self, case, threads, output_gradient=None, wanted=()):
+        import torch
+        from ortops.export import _native
+
+        def moved(array):
+            return torch.from_numpy(dense(array).copy("K")).to(self.device)
+
+        node = Node(case.op, case.attributes, case.output_count)
+        inputs = [moved(array) for array in case.inputs]
+        if output_gradient is None:
+            outputs = _native.forward(node, inputs)
+        else:
+            outputs = _native.backward(node, inputs, moved(output_gradient), wanted)
+        return [output.cpu().numpy() for output in outputs]

@@ -1,0 +1,163 @@
+// libFuzzer's target. It follows the schemas most of the time, so that it gets past validation and
+// into the kernels, with hostile values everywhere.
+#include <fuzzer/FuzzedDataProvider.h>
+
+#include <cfloat>
+#include <cmath>
+#include <cstdlib>
+#include <cstring>
+#include <map>
+#include <string>
+
+#include "ops/registry.h"
+#include "request.h"
+
+namespace {
+
+using ortops::AttributeType;
+using ortops::DType;
+
+template <class T>
+void append(std::vector<char>& bytes, T value) {
+  bytes.insert(bytes.end(), reinterpret_cast<char*>(&value), reinterpret_cast<char*>(&value + 1));
+}
+
+std::vector<char> terminated(const char* text) { return {text, text + std::strlen(text) + 1}; }
+
+class Generator {
+ public:
+  Generator(const uint8_t* data, size_t size) : input_(data, size) {}
+
+  bool rarely() { return input_.ConsumeIntegral<uint8_t>() >= 250; }
+  int64_t between(int64_t low, int64_t high) { return input_.ConsumeIntegralInRange(low, high); }
+
+  Request request(const ortops::Schema& schema) {
+    Request request;
+    request.name = terminated(schema.name);
+    for (const ortops::Attribute& declared : schema.attributes) {
+      if (!rarely() && (declared.required || input_.ConsumeBool())) request.attributes.push_back(attribute(declared));
+    }
+    request.output_count = int32_t(rarely() ? between(-1, 3) : between(1, int64_t(schema.outputs.size())));
+    request.threads = int32_t(between(1, 3));
+    const DType feature = schema.feature_types[size_t(between(0, int64_t(schema.feature_types.size()) - 1))];
+    const int64_t extra = schema.inputs.back().arity == ortops::Arity::kVariadic ? between(0, 1) : 0;
+    for (size_t index = 0; index < schema.inputs.size() + size_t(extra); ++index) {
+      request.inputs.push_back(input(schema.input(index), feature));
+    }
+    if (rarely()) request.inputs.resize(size_t(between(0, 6)));
+    return request;
+  }
+
+  // Geometry comes from the fuzzer. Features repeat a few values, so that maps can be large.
+  void fill(OwnedTensor& tensor, size_t fresh_values) {
+    std::vector<double> values;
+    const size_t bytes = tensor.size_in_bytes();
+    tensor.bytes.clear();
+    tensor.bytes.reserve(bytes);
+    for (size_t index = 0; tensor.bytes.size() < bytes; ++index) {
+      if (index < fresh_values) values.push_back(real());
+      const double value = values[index % values.size()];
+      if (DType(tensor.dtype) == DType::kFloat16) {
+        append(tensor.bytes, ortops::to_half(float(value)));
+      } else if (DType(tensor.dtype) == DType::kFloat64) {
+        append(tensor.bytes, value);
+      } else {
+        append(tensor.bytes, float(value));
+      }
+    }
+  }
+
+ private:
+  int64_t integer(int64_t low, int64_t high) {
+    if (!rarely()) return between(low, high);
+    return input_.PickValueInArray<int64_t>({-1, 0, 9, 33, 65, 1 << 26, INT32_MAX, int64_t{1} << 31, int64_t{1} << 40, INT64_MAX, INT64_MIN});
+  }
+
+  double real() {
+    const auto kind = input_.ConsumeIntegral<uint8_t>();
+    if (kind < 200) return kind / 4.0 * (kind % 7 == 0 ? -1 : 1);
+    if (kind < 230) return std::ldexp(double(input_.ConsumeIntegral<int8_t>()), int(between(-30, 30)));
+    if (kind < 240) return input_.ConsumeFloatingPoint<double>();
+    return input_.PickValueInArray<double>({NAN, INFINITY, -INFINITY, 3e9, -3e9, FLT_MAX, -FLT_MAX, 0x1p30, -0x1p30, 1e-42});
+  }
+
+  OwnedAttribute attribute(const ortops::Attribute& declared) {
+    OwnedAttribute item{terminated(declared.name), rarely() ? int32_t(between(0, 8)) : int32_t(declared.type), 1, {}};
+    const auto type = AttributeType(item.type);
+    if (type == AttributeType::kString) {
+      const auto& choices = declared.choices;
+      const std::string text = choices.empty() || rarely() ? input_.ConsumeRandomLengthString(50) : choices[size_t(between(0, int64_t(choices.size()) - 1))];
+      return {item.name, item.type, int32_t(text.size()), {text.begin(), text.end()}};
+    }
+    if (type == AttributeType::kInts) item.count = rarely() ? int32_t(between(0, 5)) : 2;
+    if (type == AttributeType::kFloats) item.count = rarely() ? int32_t(between(0, 20)) : int32_t(between(1, 2));
+    for (int32_t k = 0; k < item.count; ++k) {
+      if (type == AttributeType::kFloat || type == AttributeType::kFloats) {
+        append(item.values, input_.ConsumeBool() ? float(real()) : 1.0F);
+      } else {
+        append(item.values, integer(int64_t(std::fmax(declared.low, 0)), int64_t(std::fmin(declared.high, 7))));
+      }
+    }
+    return item;
+  }
+
+  int64_t size(const std::string& name) {
+    if (rarely()) return between(0, 6);
+    if (name.find_first_not_of("0123456789") == std::string::npos) return std::stoll(name);
+    if (name.back() == '*' || sizes_.count(name) == 0) {
+      sizes_[name] = between(1, name == "C" || name[0] == 'W' ? 40 : name[0] == 'H' ? 12 : 4);
+    }
+    return sizes_[name];
+  }
+
+  OwnedTensor input(const ortops::Port& port, DType feature) {
+    if (port.arity == ortops::Arity::kOptional && input_.ConsumeBool()) return {};
+    const std::vector<DType> dtypes = allowed_dtypes(port.type, feature);
+    OwnedTensor tensor;
+    tensor.dtype = int32_t(rarely() ? DType::kInt32 : input_.ConsumeBool() ? dtypes.front() : dtypes.back());
+    tensor.channels_last = port.any_layout ? input_.ConsumeBool() : rarely();
+    std::vector<const char*> names = port.dimensions;
+    if (names.empty() && port.type == ortops::PortType::kGeometry) names = {"R", "2K", "part_h", "part_w"};
+    if (names.empty() || rarely()) names.assign(size_t(between(0, 3)), input_.ConsumeBool() ? "1" : "W*");
+    for (const char* name : names) tensor.shape.push_back(size(name));
+    fill(tensor, port.any_layout ? 7 : 64);
+    // An empty tensor can have sizes that no memory would hold.
+    if (tensor.bytes.empty()) {
+      for (int64_t& side : tensor.shape) side = side == 0 ? 0 : integer(side, side);
+    }
+    return tensor;
+  }
+
+  FuzzedDataProvider input_;
+  std::map<std::string, int64_t> sizes_;
+};
+
+void expect_named(OrtopsStatus status, const char* name) {
+  if (status == ORTOPS_OK) return;
+  if (status == ORTOPS_FAILURE || std::strstr(ortops_last_error(), name) != ortops_last_error()) std::abort();
+}
+
+}  // namespace
+
+extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
+  Generator generator(data, size);
+  const auto& schemas = ortops::schemas();
+  const ortops::Schema& schema = schemas[size_t(generator.between(0, int64_t(schemas.size()) - 1))];
+  // The CUDA shim is slow, and does not skip the samples of a huge box that are off the map.
+  const int32_t device = std::getenv("ORTOPS_FUZZ_CUDA") != nullptr ? 1 : 0;
+  const auto wanted = uint64_t(generator.between(0, 7));
+  Request request = generator.request(schema);
+
+  OrtopsNode* node = nullptr;
+  OrtopsStatus status = request.create(&node);
+  std::vector<OwnedTensor> outputs;
+  if (status == ORTOPS_OK) status = request.run(node, device, 1 << 20, outputs);
+  if (status == ORTOPS_OK && wanted != 0 && DType(outputs[0].dtype) != DType::kInt64) {
+    request.wanted = wanted;
+    request.output_gradient = outputs[0];
+    status = request.run(node, device, 1 << 20, outputs);
+  }
+  expect_named(status, schema.name);
+  ortops_destroy(node);
+  return 0;
+}

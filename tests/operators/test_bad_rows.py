@@ -1,0 +1,166 @@
+"""Hostile values in boxes and offsets give the right result, an error, or on CUDA NaN."""
+
+import numpy as np
+import pytest
+
+from support import reference
+from support.cases import Case, assert_close, assert_outputs
+from support.random_cases import DIFFERENTIABLE, random_case
+
+ROI_OPS = [op for op in [*DIFFERENTIABLE, "MMCVRoiAlign"] if op != "MMCVCornerPool"]
+NOT_FINITE = [np.nan, np.inf, -np.inf]
+HOSTILE = [*NOT_FINITE, 3e9, -3e9, 3e38, -3e38, 2.0**31, 2.0**40, 2.0**30, -(2.0**30), 1e-42, 0, -7]
+
+
+def small_case(op, seed=0, **overrides):
+    settings = {"images": 2, "height": 6, "width": 7, "count": 3, "scale": 1.0, "size": (2, 3)}
+    case = random_case(op, seed, **settings | overrides)
+    return case.but(
+        **{key: 2 for key in ("sampling_ratio", "sample_per_part") if key in case.attributes}
+    )
+
+
+def rois_index(case):
+    return 0 if case.op.startswith("MultiScale") else 1
+
+
+def with_field(case, column, value):
+    """Changes one field of row 1."""
+    rois = case.inputs[rois_index(case)].copy()
+    rois[1, column] = value
+    return case.with_input(rois_index(case), rois)
+
+
+def assert_row_refused(runner, good, bad, message):
+    if not runner.on_cuda:
+        with pytest.raises(Exception, match=rf"{bad.op}: rois\[1\] .*{message}"):
+            runner.forward(bad)
+        return
+    want, backward = reference.evaluate(good)
+    for output in want:
+        output[1] = -1 if output.dtype.kind == "i" else np.nan
+    assert_outputs(bad, runner.forward(bad), want)
+    if bad.op in DIFFERENTIABLE:
+        dy = np.full(want[0].shape, 0.125, np.float32)
+        gradients = backward(np.where(np.isnan(want[0]), 0, dy))
+        for got, wanted in zip(
+            runner.backward(bad, dy, gradients), gradients.values(), strict=True
+        ):
+            assert_close(got, wanted)
+
+
+@pytest.mark.parametrize("value", [*NOT_FINITE, -1, 2, 3e9, -3e38])
+@pytest.mark.parametrize("op", ROI_OPS)
+def test_a_batch_index_outside_the_batch(runner, op, value):
+    case = small_case(op)
+    assert_row_refused(
+        runner, case, with_field(case, 0, value), r"batch index .* \(valid: 0 to 1\)"
+    )
+
+
+@pytest.mark.parametrize("value", [-0.9, 1.9])
+@pytest.mark.parametrize("op", ROI_OPS)
+def test_the_batch_index_is_truncated(runner, op, value):
+    case = with_field(small_case(op), 0, value)
+    assert_outputs(case, runner.forward(case), reference.evaluate(case)[0])
+
+
+@pytest.mark.parametrize("value", HOSTILE)
+@pytest.mark.parametrize("op", ROI_OPS)
+def test_a_hostile_value_in_each_field(runner, op, value):
+    good = small_case(op, seed=5)
+    # Every level then has the same limit.
+    good = good.but(spatial_scales=[1.0] * (len(good.inputs) - 1)) if not rois_index(good) else good
+    for column in range(1, good.inputs[rois_index(good)].shape[1]):
+        case = with_field(good, column, value)
+        if not np.isfinite(value):
+            assert_row_refused(runner, good, case, "must be finite")
+        elif abs(value) > 2**30 and column != 5:
+            assert_row_refused(runner, good, case, r"limit of 2\^30")
+        else:
+            assert_outputs(case, runner.forward(case), reference.evaluate(case)[0])
+
+
+@pytest.mark.parametrize("op", ["RoIPool", "RRoIAlign", "DeformablePSROIPool"])
+def test_a_finite_field_that_overflows_once_it_is_scaled(runner, op):
+    good = small_case(op).but(spatial_scale=1000.0)
+    assert_row_refused(runner, good, with_field(good, 3, 3e6), r"after scaling by 1000 .* 2\^30")
+
+
+@pytest.mark.parametrize("op", ["RRoIAlign", "MMCVRoiAlign", "MMCVDeformRoIPool"])
+def test_too_many_samples(runner, op):
+    good = small_case(op).but(sampling_ratio=0)
+    bad = with_field(with_field(good, 3, 9000), 4, 9000)
+    assert_row_refused(runner, good, bad, r"limit of 2\^26 sample points")
+
+
+@pytest.mark.parametrize("op", ["RRoIAlign", "MMCVRoiAlign"])
+@pytest.mark.parametrize("sides", [(700, 500), (200_000, 2), (2, 200_000)])
+def test_a_huge_box_under_the_limit(runner, op, sides):
+    case = small_case(op, seed=11).but(sampling_ratio=0)
+    case = with_field(with_field(case, 3, sides[0]), 4, sides[1])
+    assert_outputs(case, runner.forward(case), reference.evaluate(case)[0])
+
+
+@pytest.mark.parametrize("value", HOSTILE)
+@pytest.mark.parametrize("scale", [0.0, 0.1])
+@pytest.mark.parametrize("op", ["DeformablePSROIPool", "MMCVDeformRoIPool"])
+def test_a_hostile_offset(runner, op, scale, value):
+    case = small_case(op, seed=2).but(**{"gamma" if op.startswith("MMCV") else "trans_std": scale})
+    case.output_count = 1 if op.startswith("MMCV") else 2
+    case.inputs[2][1, 0, 0, 1] = case.inputs[2][2, 1, 1, 0] = value
+    want, backward = reference.evaluate(case)
+    assert np.isnan(want[0]).any() == np.isnan(value)
+    assert_outputs(case, runner.forward(case), want)
+    dy = np.full(want[0].shape, 0.125, np.float32)
+    for got, wanted in zip(runner.backward(case, dy, [0, 2]), backward(dy).values(), strict=True):
+        assert_close(got, wanted)
+
+
+@pytest.mark.parametrize("value", [*NOT_FINITE, 3e9])
+def test_a_bad_box_of_a_cell(runner, value):
+    case = small_case("MMCVRotatedFeatureAlign")
+    (want,), _ = reference.evaluate(case)
+    case.inputs[1][1, 2, 3, 0] = value
+    want[1, :, 2, 3] = np.nan
+    if runner.on_cuda:
+        assert_close(runner.forward(case)[0], want)
+    else:
+        with pytest.raises(Exception, match=r"MMCVRotatedFeatureAlign: boxes\[1,2,3\] is"):
+            runner.forward(case)
+
+
+@pytest.mark.parametrize("value", [*NOT_FINITE, 3e38])
+@pytest.mark.parametrize("op", ["NonMaxSuppression", "SoftNonMaxSuppression", "NMSMatch"])
+def test_a_bad_box_to_suppress(runner, op, value):
+    case = small_case(op)
+    case.inputs[0][..., 0, 2] = value
+    with pytest.raises(Exception, match=rf"{op}: boxes\[(0,)?0\] is"):
+        runner.forward(case)
+
+
+@pytest.mark.parametrize("op", ROI_OPS)
+@pytest.mark.parametrize(
+    "sizes", [{"count": 0}, {"height": 0}, {"width": 0}, {"height": 1, "width": 1}], ids=str
+)
+def test_empty_and_tiny_inputs(runner, op, sizes):
+    case = small_case(op, **sizes)
+    want, backward = reference.evaluate(case)
+    assert_outputs(case, runner.forward(case), want)
+    if op in DIFFERENTIABLE:
+        dy = np.full(want[0].shape, 0.125, np.float32)
+        for got, wanted in zip(
+            runner.backward(case, dy, backward(dy)), backward(dy).values(), strict=True
+        ):
+            assert_close(got, wanted)
+
+
+@pytest.mark.parametrize("shape", [(0, 4, 5, 6), (2, 0, 5, 6), (0, 0, 0, 0)])
+@pytest.mark.parametrize("op", ["RoIPool", "RRoIAlign", "DeformablePSROIPool", "MMCVCornerPool"])
+def test_an_empty_map_with_no_boxes(runner, op, shape):
+    x, rois = np.zeros(shape, np.float32), np.zeros((0, 6 if op == "RRoIAlign" else 5), np.float32)
+    if op == "MMCVCornerPool":
+        assert runner.forward(Case(op, {"mode": 2}, [x]))[0].shape == shape
+    else:
+        case = Case(op, {"pooled_h": 2, "pooled_w": 3, "spatial_scale": 1.0}, [x, rois])
+        assert runner.forward(case)[0].shape == (0, shape[1], 2, 3)
