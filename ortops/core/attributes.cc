@@ -155,20 +155,19 @@ Attribute size_pair_attribute(const char* name, const char* doc) {
 }
 
 Attributes::Attributes(const std::vector<Attribute>& declared, const Lookup& lookup) {
+  std::string faults;
   for (const Attribute& attribute : declared) {
     AttributeValue value = lookup(attribute.name);
     if (std::holds_alternative<std::monostate>(value)) value = attribute.fallback;
-    if (std::holds_alternative<std::monostate>(value)) {
-      if (!attribute.required) continue;
-      fail("attribute ", attribute.name, " is missing, but must be ", attribute.expectation());
-    }
+    const bool missing = std::holds_alternative<std::monostate>(value);
     value = with_declared_type(attribute, value);
-    if (!is_valid(attribute, value)) {
-      fail("attribute ", attribute.name, " is ", to_string(value), ", but must be ",
-           attribute.expectation());
+    if (is_valid(attribute, value)) {
+      values_.emplace(attribute.name, std::move(value));
+    } else if (!missing || attribute.required) {
+      faults += concatenate(faults.empty() ? "" : "; ", "attribute ", attribute.name, " is ", missing ? "missing" : to_string(value), ", but must be ", attribute.expectation());
     }
-    values_.emplace(attribute.name, std::move(value));
   }
+  if (!faults.empty()) fail(faults);
 }
 
 std::string to_string(const AttributeValue& value) { return std::visit(Printer{}, value); }

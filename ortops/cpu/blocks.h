@@ -69,6 +69,11 @@ class BlockSource {
 
   Block<S> block(const Region& region, int64_t first, int64_t channels, T* scratch) const {
     Block<S> block{{}, first, channels, {}, {}};
+    if (region.rect.area() == 0) {
+      // Nothing is read, and an empty map has no address to count from.
+      block.planar = {data_, 0, 0, channels};
+      return block;
+    }
     if (needs_copy(region)) {
       block.index = index_of(region.rect, view_.channels_last ? view_.cells : 1);
       const int64_t stride = pixel_stride(region, channels);

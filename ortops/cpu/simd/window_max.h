@@ -70,7 +70,7 @@ ORTOPS_INLINE void max_in_plane(const S* plane, int64_t width, Interval x, Inter
   maximum.reset(x.size() == 0 || y.size() == 0);
   const int rest = x.size() % kLanes<T>;
   const auto in_rest = first_lanes<T>(rest);
-  for (int64_t row = y.begin; row < y.end; ++row) {
+  for (int64_t row = y.begin; row < y.end && x.size() > 0; ++row) {
     int64_t pixel = row * width + x.begin;
     const auto positions = [&]() ORTOPS_LAMBDA {
       return kArgmax ? lane_numbers<Index<T>>() + Index<T>(pixel) : Vec<Index<T>>(0);
