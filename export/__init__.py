@@ -1,11 +1,8 @@
 """PyTorch functions and modules that run on the native kernels, and export as one node each."""
 
-try:
-    import torch  # noqa: F401
-except ModuleNotFoundError as error:
-    raise ModuleNotFoundError(
-        "ortops.export needs PyTorch. Install the extra ortops[export].", name="torch"
-    ) from error
+from ortops._extras import require
+
+require("torch")
 
 from .functional import corner_pool, deformable_psroi_pool, roi_pool, rroi_align
 from .modules import CornerPool, DeformablePSROIPool, RoIPool, RRoIAlign

@@ -108,7 +108,7 @@ class _Operator:
         return translating
 
     def translated(self, message: str) -> str:
-        message = message.replace(f"{self.schema.name}: attribute ", f"{self.schema.name}: ")
+        message = message.replace(" attribute ", " ")
         return re.sub(r"\w+", lambda word: self.argument_names.get(word[0], word[0]), message)
 
     def create_node(self, *values: object) -> Node:

@@ -1,6 +1,23 @@
 """Detection operators for ONNX Runtime. `ortops.export` has their PyTorch functions."""
 
-from ortops._library import get_library_path
-from ortops._session import InferenceSession, register
+from typing import TYPE_CHECKING
 
-__all__ = ["InferenceSession", "get_library_path", "register"]
+from ortops._info import Info, info
+from ortops._library import get_library_path
+from ortops._session import InferenceSession, register, registered
+
+__all__ = ["InferenceSession", "Info", "get_library_path", "info", "register", "registered"]
+
+# These need onnx, so they are imported when they are first used.
+if TYPE_CHECKING:
+    from ortops._tools import accelerate as accelerate
+    from ortops._tools import check as check
+    from ortops._tools import register_schemas as register_schemas
+else:
+
+    def __getattr__(name: str) -> object:
+        if name not in ("accelerate", "check", "register_schemas"):
+            raise AttributeError(f"module 'ortops' has no attribute {name!r}")
+        from ortops import _tools
+
+        return getattr(_tools, name)

@@ -3,24 +3,15 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable
-from importlib.util import find_spec
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
+from ortops._extras import require
 from ortops._library import get_library_path
 
 if TYPE_CHECKING:
     import onnxruntime
-
-
-def require_runtime() -> None:
-    if find_spec("onnxruntime") is None:
-        raise ModuleNotFoundError(
-            "ortops needs ONNX Runtime. Install one of these, and not both: "
-            "`pip install onnxruntime` (the extra ortops[cpu]), or "
-            "`pip install onnxruntime-gpu` (ortops[gpu]).",
-            name="onnxruntime",
-        )
 
 
 def register(
@@ -45,8 +36,32 @@ def InferenceSession(
     **kwargs: Any,
 ) -> onnxruntime.InferenceSession:
     """Returns an `onnxruntime.InferenceSession`, from the same arguments, with the operators."""
-    require_runtime()
+    require("onnxruntime")
     import onnxruntime
 
     options = register(sess_options or onnxruntime.SessionOptions())
     return onnxruntime.InferenceSession(path_or_bytes, options, *args, **kwargs)
+
+
+@contextmanager
+def registered() -> Iterator[None]:
+    """Registers the operators in every `InferenceSession` that is created inside the block.
+
+    This is for tools that open a session of their own, such as ONNX Runtime's quantiser.
+    """
+    require("onnxruntime")
+    import onnxruntime
+
+    original = onnxruntime.InferenceSession.__init__
+
+    def registering(
+        self: Any, path_or_bytes: Any, sess_options: Any = None, *args: Any, **kwargs: Any
+    ) -> None:
+        options = register(sess_options or onnxruntime.SessionOptions())
+        original(self, path_or_bytes, options, *args, **kwargs)
+
+    onnxruntime.InferenceSession.__init__ = registering
+    try:
+        yield
+    finally:
+        onnxruntime.InferenceSession.__init__ = original

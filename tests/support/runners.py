@@ -67,12 +67,21 @@ class NativeRunner:
 class SessionRunner(NativeRunner):
     """ONNX Runtime. It has no gradients and no other layouts, so those go to the C interface."""
 
-    def forward(self, case, threads=1):
+    def forward(self, case, threads=1, opset=17):
+        import onnxruntime
+
         from support.models import feeds, model_of, session_for
 
         if any(map(is_channels_last, case.inputs)):
             return super().forward(case, threads)
-        return session_for(model_of(case), threads).run(None, feeds(case))
+        try:
+            session = session_for(model_of(case, opset), threads)
+        except Exception as error:
+            is_old = int(onnxruntime.__version__.split(".")[1]) < 25
+            if is_old and "built-in DeformConv, which needs ONNX Runtime 1.25" in str(error):
+                pytest.skip("the runtime has no DeformConv, and the error says so")
+            raise
+        return session.run(None, feeds(case))
 
 
 class TorchRunner(NativeRunner):

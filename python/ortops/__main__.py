@@ -1,0 +1,3 @@
+from ortops._cli import main
+
+raise SystemExit(main())

@@ -1,0 +1,106 @@
+"""The `ortops` command."""
+
+import argparse
+import itertools
+import sys
+import textwrap
+from collections.abc import Sequence
+
+import ortops
+
+
+def _printable(line: object) -> str:
+    """Names come from model files, and must not steer the terminal."""
+    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in str(line))
+
+
+def _count(items: Sequence[object], noun: str) -> str:
+    return f"{len(items)} {noun}{'' if len(items) == 1 else 's'}"
+
+
+def _accelerate(arguments: argparse.Namespace) -> int:
+    report = ortops.accelerate(arguments.input, arguments.output)
+    for label, findings in [("changed", report.changed), ("left", report.left)]:
+        for finding in findings:
+            print(f"{label}: {_printable(finding)}")
+    print(
+        f"Wrote {_printable(arguments.output)}: {_count(report.changed, 'node')} changed, {len(report.left)} left."
+    )
+    if report.changed:
+        print(
+            "Open it with ortops.InferenceSession, or register the library that `ortops path` prints."
+        )
+    return 0
+
+
+def _check(arguments: argparse.Namespace) -> int:
+    report = ortops.check(arguments.model)
+    for label, findings in [("problem", report.problems), ("note", report.notes)]:
+        for finding in findings:
+            print(f"{label}: {_printable(finding)}")
+    print(
+        f"Found {_count(report.problems, 'problem')}."
+        if report.problems
+        else "The model loads with ortops."
+    )
+    return 1 if report.problems else 0
+
+
+def _path(_arguments: argparse.Namespace) -> int:
+    print(ortops.get_library_path())
+    return 0
+
+
+def _info(_arguments: argparse.Namespace) -> int:
+    info = ortops.info()
+    rows = {
+        "ortops": info.version,
+        **info.packages,
+        "library": info.library,
+        "instruction set": info.instruction_set,
+        "CUDA kernels": "built" if info.cuda else "not built",
+    }
+    for domain, names in itertools.groupby(info.operators, lambda name: name.split("::")[0]):
+        rows[f"domain {domain}"] = ", ".join(name.split("::")[1] for name in names)
+    for label, value in rows.items():
+        print(
+            textwrap.fill(
+                value,
+                100,
+                initial_indent=f"{label:<17}",
+                subsequent_indent=" " * 17,
+                break_long_words=False,
+                break_on_hyphens=False,
+            )
+        )
+    return 0
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="ortops", description="Fast detection operators for ONNX Runtime."
+    )
+    commands = parser.add_subparsers(title="commands", required=True, metavar="COMMAND")
+    parsers = {}
+    for run, summary in [
+        (_accelerate, "move a model's RoiAlign and MaxRoiPool nodes onto ortops"),
+        (_check, "list the nodes of a model that cannot run, with remedies"),
+        (_path, "print the path of the shared library"),
+        (_info, "print the versions, the instruction set, CUDA support and the operators"),
+    ]:
+        parsers[run] = commands.add_parser(run.__name__[1:], help=summary, description=summary)
+        parsers[run].set_defaults(run=run)
+    parsers[_accelerate].add_argument("input", metavar="IN", help="an ONNX file; it is not changed")
+    parsers[_accelerate].add_argument("output", metavar="OUT", help="the file to write")
+    parsers[_check].add_argument("model", metavar="MODEL", help="an ONNX file")
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = _parser().parse_args(argv)
+    try:
+        status: int = arguments.run(arguments)
+    except (OSError, ValueError, ModuleNotFoundError) as error:
+        print(f"ortops: {_printable(error)}", file=sys.stderr)
+        return 2
+    return status

@@ -1,0 +1,40 @@
+"""What is installed."""
+
+from dataclasses import dataclass
+from importlib import metadata
+
+from ortops._library import get_library_path
+from ortops._schema import describe
+
+
+@dataclass(frozen=True)
+class Info:
+    version: str
+    library: str
+    instruction_set: str
+    cuda: bool  # Whether the library was built with CUDA kernels.
+    packages: dict[str, str]  # The versions of those that ortops works with.
+    operators: list[str]  # Each as domain::name.
+
+
+def info() -> Info:
+    """Returns the versions, the instruction set in use, CUDA support and the operators."""
+    library = describe()
+    packages = {
+        name: found.version
+        for name in ("onnxruntime", "onnxruntime-gpu", "onnx", "torch")
+        for found in metadata.distributions(name=name)
+    }
+    operators = [
+        f"{domain}::{schema.name}"
+        for schema in library.schemas.values()
+        for domain in schema.domains
+    ]
+    return Info(
+        library.version,
+        get_library_path(),
+        library.instruction_set,
+        library.cuda,
+        packages,
+        sorted(operators),
+    )

@@ -1,0 +1,115 @@
+"""Teaches onnx's checker and shape inference the operators, from the library's own description."""
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import onnx
+from onnx import TypeProto, helper
+from onnx.defs import OpSchema
+
+from ortops._node import Node, TensorType
+from ortops._schema import DType, Port, Schema, describe
+
+_TYPE_NAMES = {"feature": "T", "int32": "tensor(int32)", "int64": "tensor(int64)"}
+
+
+def _type_string(dtype: DType) -> str:
+    return f"tensor({onnx.TensorProto.DataType.Name(dtype).lower()})"
+
+
+def _type_name(port: Port) -> str:
+    # Each input of boxes or offsets may have its own type.
+    return _TYPE_NAMES.get(port.type, f"T_{port.name}")
+
+
+def _parameter(port: Port) -> OpSchema.FormalParameter:
+    options = OpSchema.FormalParameterOption
+    option = (
+        options.Variadic if port.variadic else options.Optional if port.optional else options.Single
+    )
+    return OpSchema.FormalParameter(port.name, _type_name(port), port.doc, param_option=option)
+
+
+def _tensor_type(value: TypeProto | None, port: Port) -> TensorType | None:
+    """None if too little is known."""
+    if value is None or not value.tensor_type.elem_type:
+        return None
+    shape = [
+        getattr(size, size.WhichOneof("value") or "", None) for size in value.tensor_type.shape.dim
+    ]
+    if not value.tensor_type.HasField("shape"):
+        if not port.dimensions:
+            return None
+        shape = [None] * len(port.dimensions)
+    return TensorType(value.tensor_type.elem_type, shape)
+
+
+def infer_types(node: Node, types: Sequence[TypeProto | None]) -> list[TypeProto] | None:
+    """The types of a node's outputs, or None if too little is known about its inputs.
+
+    Raises ValueError if they are wrong.
+    """
+    inputs = [_tensor_type(value, node.schema.input(index)) for index, value in enumerate(types)]
+    if any(not item and not node.schema.input(k).optional for k, item in enumerate(inputs)):
+        return None
+    return [helper.make_tensor_type_proto(item.dtype, item.shape) for item in node.infer(inputs)]
+
+
+def _infer(schema: Schema, context: Any) -> None:
+    given = {item.name: context.get_attribute(item.name) for item in schema.attributes}
+    attributes = {name: helper.get_attribute_value(found) for name, found in given.items() if found}
+    types = [context.get_input_type(index) for index in range(context.get_num_inputs())]
+    # Whether a trailing output is omitted cannot be seen from here, so all get a type.
+    node = Node(schema.name, attributes | {"is_test": None}, context.get_num_outputs())
+    outputs = infer_types(node, types)
+    if outputs is None and types[0] is not None:
+        dtypes = {"int32": DType.INT32, "int64": DType.INT64}
+        outputs = [
+            helper.make_tensor_type_proto(
+                dtypes.get(port.type, types[0].tensor_type.elem_type), None
+            )
+            for port in schema.outputs[: context.get_num_outputs()]
+        ]
+    for index, output in enumerate(outputs or []):
+        context.set_output_type(index, output)
+
+
+def _infer_or_fail(schema: Schema, context: Any) -> None:
+    try:
+        _infer(schema, context)
+    except ValueError as error:
+        raise onnx.shape_inference.InferenceError(str(error)) from None
+
+
+def _op_schema(schema: Schema, domain: str) -> OpSchema:
+    allowed = [_type_string(dtype) for dtype in schema.feature_types]
+    names = {_type_name(port) for port in schema.inputs}
+    result = OpSchema(
+        schema.name,
+        domain,
+        describe().opset,
+        schema.doc,
+        inputs=[_parameter(port) for port in schema.inputs],
+        outputs=[_parameter(port) for port in schema.outputs],
+        type_constraints=[(name, allowed, "") for name in sorted(names)],
+        attributes=[
+            OpSchema.Attribute(
+                item.name, OpSchema.AttrType(item.type), item.doc, required=item.required
+            )
+            for item in schema.attributes
+        ],
+    )
+    result.set_type_and_shape_inference_function(functools.partial(_infer_or_fail, schema))
+    return result
+
+
+def register_schemas() -> None:
+    """Makes `onnx.checker` and `onnx.shape_inference` understand the operators.
+
+    A second call does no harm.
+    """
+    for schema in describe().schemas.values():
+        for domain in schema.domains:
+            if not onnx.defs.has(schema.name, domain):
+                onnx.defs.register_schema(_op_schema(schema, domain))

@@ -1,0 +1,127 @@
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import onnx
+import pytest
+from onnx import helper
+
+import ortops
+from ortops._cli import main
+from support.cases import load_golden
+from support.models import make_model, model_of, value_info
+
+
+@pytest.fixture
+def command(capsys):
+    def run(*arguments):
+        status = main([str(argument) for argument in arguments])
+        output = capsys.readouterr()
+        return status, (output.out + output.err).splitlines()
+
+    return run
+
+
+def test_check_lists_every_problem_with_a_remedy(command, tmp_path):
+    def node(op_type, domain, inputs=("x",), **attributes):
+        return helper.make_node(op_type, inputs, [f"{op_type}_out"], domain=domain, **attributes)
+
+    inner = helper.make_graph(
+        [node("TRTBatchedNMS", "mmdeploy")],
+        "inner",
+        [],
+        [value_info("TRTBatchedNMS_out", np.float32([]))],
+    )
+    nodes = [
+        node("Relu", ""),
+        node("RRoIAlign", "ortops", ["x", "rois"], pooled_hh=2, pooled_w="3", spatial_scale=1),
+        node("RoIPool", "ortops", ["x", "rois"], colour=1),
+        node("RoiPool", "mmcv"),
+        node("Mystery", "acme", name="evil\x1b[2J"),
+        node("DecodeImage", "com.microsoft.extensions"),
+        node("Hardmax", "", ["doubles"]),
+        node("If", "", ["flag"], then_branch=inner, else_branch=inner),
+    ]
+    inputs = [
+        value_info("x", np.float32([]), [1, 2, 3, 4]),
+        value_info("rois", np.float32([]), ["R", 6]),
+        value_info("doubles", np.float64([]), [2]),
+        value_info("flag", np.array(True), []),
+    ]
+    model = make_model(nodes, inputs, ["Relu_out"])
+    model.opset_import.extend(
+        helper.make_opsetid(name, 1) for name in ("acme", "com.microsoft.extensions")
+    )
+    onnx.save(model, tmp_path / "bad.onnx")
+
+    status, lines = command("check", tmp_path / "bad.onnx")
+    expected = [
+        "RRoIAlign number 1: attribute pooled_hh is unknown; rename it to pooled_h",
+        "attribute pooled_h is missing, but must be a whole number",
+        'attribute pooled_w is "3", but must be a whole number',
+        "attribute colour is unknown; remove it",
+        "rois has shape [?,6], but must be [R,5]",
+        "if ortops::RoIPool was meant",
+        r"'evil\x1b[2J': neither ONNX Runtime nor ortops has it; register the library",
+        "register onnxruntime-extensions",
+        "no CPU kernel for it on (double)",
+        "in else_branch of If '7': neither ONNX Runtime nor ortops has it; it is a TensorRT plugin",
+        "in then_branch of If",
+    ]
+    assert status == 1
+    for line, text in zip(
+        [line for line in lines if line.startswith("problem")], expected, strict=True
+    ):
+        assert text in line
+
+
+def test_check_passes_a_good_model_and_shows_what_leaves_the_gpu(command, tmp_path):
+    onnx.save(model_of(load_golden("NMSRotated/mmdeploy_single").case), tmp_path / "good.onnx")
+    status, (note, verdict) = command("check", tmp_path / "good.onnx")
+    assert (status, verdict) == (0, "The model loads with ortops.")
+    assert "NMSRotated number 0: in a CUDA session it falls back to the CPU" in note
+
+
+def test_check_reports_a_model_that_is_refused_as_a_whole(tmp_path):
+    onnx.save(
+        make_model([helper.make_node("Relu", ["nowhere"], ["y"])], [], ["y"]), tmp_path / "m.onnx"
+    )
+    assert "nowhere" in str(*ortops.check(tmp_path / "m.onnx").problems)
+
+
+@pytest.mark.parametrize("name", ["check", "accelerate"])
+@pytest.mark.parametrize("kind", ["missing", "empty", "text", "truncated", "folder"])
+def test_a_bad_file_gets_one_line(command, tmp_path, name, kind):
+    path = tmp_path / "model.json"
+    whole = model_of(load_golden("RoIPool/caffe2_basic").case).SerializeToString()
+    contents = {"empty": b"", "text": b"not a model\n", "truncated": whole[: len(whole) // 2]}
+    if kind in contents:
+        path.write_bytes(contents[kind])
+    elif kind == "folder":
+        path.mkdir()
+    status, (line,) = command(name, path, *[tmp_path / "out.onnx"] * (name == "accelerate"))
+    assert status == 2
+    assert str(path) in line
+    assert ("is not an ONNX model" if kind in contents else "cannot read") in line
+    assert not (tmp_path / "out.onnx").exists()
+
+
+def test_info(command):
+    status, lines = command("info")
+    assert status == 0
+    for text in (
+        ortops.info().instruction_set,
+        "onnxruntime",
+        "CUDA kernels",
+        "DeformablePSROIPool",
+    ):
+        assert text in "\n".join(lines)
+
+
+@pytest.mark.parametrize(
+    "program", [[sys.executable, "-m", "ortops"], [Path(sys.executable).with_name("ortops")]]
+)
+def test_path(program, tmp_path):
+    printed = subprocess.check_output([*program, "path"], text=True, cwd=tmp_path)
+    assert printed == ortops.get_library_path() + "\n"

@@ -1,0 +1,60 @@
+import numpy as np
+import onnx
+import pytest
+
+import ortops
+from support.cases import GOLDEN_NAMES, load_golden
+from support.models import feeds, make_model, node_of, value_info
+
+
+@pytest.fixture(autouse=True)
+def _schemas():
+    ortops.register_schemas()
+    ortops.register_schemas()
+
+
+def inferred(case, shapes):
+    node = node_of(case)
+    inputs = [
+        value_info(*item, shape) for item, shape in zip(feeds(case).items(), shapes, strict=True)
+    ]
+    model = onnx.shape_inference.infer_shapes(
+        make_model([node], inputs, []), check_type=True, strict_mode=True
+    )
+    return model, [value.type.tensor_type for value in model.graph.value_info]
+
+
+def sizes(tensor_type):
+    return [size.dim_param or size.dim_value for size in tensor_type.shape.dim]
+
+
+@pytest.mark.parametrize("name", GOLDEN_NAMES)
+def test_the_checker_accepts_and_inference_predicts_each_golden_file(name):
+    golden = load_golden(name)
+    model, types = inferred(golden.case, [array.shape for array in golden.case.inputs])
+    onnx.checker.check_model(model, full_check=True)
+    for found, output in zip(types, golden.outputs, strict=True):
+        first = int("NMS" in name or "Suppression" in name)
+        assert found.elem_type == onnx.helper.np_dtype_to_tensor_dtype(output.dtype)
+        assert sizes(found)[first:] == list(output.shape[first:])
+        assert found.shape.dim[0].HasField("dim_value") != first
+
+
+def test_symbols_pass_through():
+    case = load_golden("DeformablePSROIPool/mxnet_rfcn_7x7").case.but(output_dim=None)
+    _, (y,) = inferred(case, [["N", 98, "H", "W"], ["R", 5], None])
+    assert sizes(y) == ["R", 2, 7, 7]
+    _, (y, *_) = inferred(
+        load_golden("RoIPool/caffe2_basic").case, [["N", "C", None, None], ["R", 5]]
+    )
+    assert sizes(y) == ["R", "C", 7, 7]
+
+
+def test_mistakes_are_caught():
+    case = load_golden("RoIPool/caffe2_basic").case
+    with pytest.raises(onnx.shape_inference.InferenceError, match=r"must be \[R,5\]"):
+        inferred(case, [[1, 3, 9, 9], ["R", 4]])
+    with pytest.raises(onnx.shape_inference.InferenceError, match="rois is float64"):
+        inferred(case.with_input(1, np.float64([])), [[1, 3, 9, 9], ["R", 5]])
+    with pytest.raises(onnx.checker.ValidationError, match="pooled_height"):
+        onnx.checker.check_model(inferred(case.but(pooled_height=3), [[1, 3, 9, 9], ["R", 5]])[0])
