@@ -9,7 +9,7 @@ CXX_FILES = $(shell git ls-files -co --exclude-standard '*.h' '*.cc' '*.cu' '*.c
 # One GPU architecture is enough while developing. `pip install .` builds them all.
 CUDA_ARCHITECTURES ?= 90
 
-.PHONY: install demo test bench lint format
+.PHONY: install demo test test-native bench lint format reference fuzz gpu-build gpu-check check-all
 
 $(VENV)/.ready: requirements-dev.txt
 	$(PYTHON) -m venv $(VENV)
@@ -30,10 +30,49 @@ demo: install
 test: install
 	$(BIN)/pytest
 
+# Needs Debian's clang-19 and libclang-rt-19-dev, and micromamba.
+test-native: install
+	$(BIN)/pytest -m 'native and not slow'
+
+# Also needs qemu-user, g++-aarch64-linux-gnu and 16 GB of memory. It installs the last commit.
+check-all: lint test test-native
+	$(BIN)/pytest -m slow
+
 bench: install
 	$(BIN)/python -m benchmarks $(ARGS)
 
+FUZZ_SECONDS ?= 1200
+fuzz: $(VENV)/.ready
+	$(BIN)/cmake --preset asan
+	$(BIN)/cmake --build build/asan --target fuzz
+	mkdir -p build/corpus
+	cd build && asan/tests/native/fuzz -max_total_time=$(FUZZ_SECONDS) -max_len=1500 -len_control=0 corpus
+
+# The whole package in one folder, which can be copied to a machine with no compiler or network.
+gpu-build:
+	rm -rf build/gpu
+	ORTOPS_CUDA=ON $(PYTHON) -m pip install --quiet --no-deps --target build/gpu .
+
+build/gpu:
+	$(MAKE) gpu-build
+
+# Needs only PyTorch, torchvision, NumPy and pytest in $(PYTHON).
+gpu-check: | build/gpu
+	PYTHONPATH=$(abspath build/gpu) $(PYTHON) -m pytest -rs tests/gpu
+	PYTHONPATH=$(abspath build/gpu) $(PYTHON) -m benchmarks gpu
+
+lint: $(VENV)/.ready
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/clang-format --dry-run --Werror $(CXX_FILES)
+	$(BIN)/cmake -S . -B build/lint -DORTOPS_CUDA=OFF --log-level=WARNING
+	find ortops -name '*.cc' | xargs -P 2 -n 1 $(BIN)/clang-tidy --quiet -p build/lint
+
 format: $(VENV)/.ready
+	$(BIN)/ruff check --fix-only
 	$(BIN)/ruff format
-	$(BIN)/ruff check --fix
 	$(BIN)/clang-format -i $(CXX_FILES)
+
+reference: install
+	$(BIN)/python docs/generate.py

@@ -1,8 +1,10 @@
 import argparse
 import os
 import platform
+from importlib import import_module
 from pathlib import Path
 
+from benchmarks import workloads
 from ortops._schema import describe
 
 
@@ -10,7 +12,7 @@ def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         prog="python -m benchmarks", description="Times ortops beside its peers."
     )
-    suites = ["core", "siblings", "pytorch", "models", "sweep"]
+    suites = ["core", "siblings", "pytorch", "models", "sweep", "gpu"]
     parser.add_argument(
         "suites",
         nargs="*",
@@ -28,27 +30,32 @@ def parse_arguments() -> argparse.Namespace:
     return arguments
 
 
+def run_suite(suite: str, arguments: argparse.Namespace) -> None:
+    # Each suite is imported alone, since a machine with a GPU may have only PyTorch.
+    module = import_module(f"benchmarks.{'sessions' if suite in ('core', 'siblings') else suite}")
+    options = workloads.SIBLINGS if suite == "siblings" else workloads.CORE
+    chosen = [workload for workload in options if arguments.only in workload.name]
+    if suite == "sweep":
+        module.report(arguments.seed, arguments.cases, arguments.threads)
+    elif suite == "models":
+        module.report(arguments.threads)
+    elif suite == "gpu":
+        module.report(chosen)
+    else:
+        results = module.report(chosen, arguments.threads)
+        if suite == "core" and arguments.chart:
+            import_module("benchmarks.chart").draw(results, arguments.chart)
+
+
 def main() -> None:
     arguments = parse_arguments()
     if describe().instruction_set == "avx2":
         # Holds the peers that can be held, before they are imported.
         os.environ |= {"ONEDNN_MAX_CPU_ISA": "AVX2", "ATEN_CPU_CAPABILITY": "avx2"}
-    from benchmarks import pytorch, sessions, sweep, workloads
-
-    def chosen(options: list[workloads.Workload]) -> list[workloads.Workload]:
-        return [workload for workload in options if arguments.only in workload.name]
-
     print(f"ortops {describe().version}, {describe().instruction_set}, {platform.platform()}")
     for suite in arguments.suites or ["core", "siblings", "pytorch"]:
         print(f"\n## {suite}\n")
-        if suite == "core":
-            results = sessions.report(chosen(workloads.CORE), arguments.threads)
-        elif suite == "siblings":
-            sessions.report(chosen(workloads.SIBLINGS), arguments.threads)
-        elif suite == "pytorch":
-            pytorch.report(chosen(workloads.CORE), arguments.threads)
-        elif suite == "sweep":
-            sweep.report(arguments.seed, arguments.cases, arguments.threads)
+        run_suite(suite, arguments)
 
 
 main()

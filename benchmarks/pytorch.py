@@ -1,53 +1,13 @@
 """Times the PyTorch functions: forward beside a session, and with backward beside torchvision."""
 
-from collections.abc import Callable
 from functools import partial
 
 import torch
-import torchvision
-from torch import Tensor
 
-from benchmarks.peers import Pooling, upright
 from benchmarks.sessions import ours
-from benchmarks.timing import Run, Table, median_seconds, milliseconds
+from benchmarks.timing import Table, median_seconds, milliseconds
+from benchmarks.torch_functions import our_function, peer_function, training_step
 from benchmarks.workloads import Workload
-from ortops import export as ops
-from support.cases import Case
-
-Function = Callable[..., Tensor]
-
-
-def our_function(case: Case) -> Function:
-    pooling = Pooling.of(case)
-    if case.op == "MMCVCornerPool":
-        return ops.CornerPool(["top", "bottom", "left", "right"][case.attributes["mode"]])
-    if case.op == "RoIPool":
-        return ops.RoIPool(pooling.size, pooling.scale)
-    if case.op == "RRoIAlign":
-        return ops.RRoIAlign(pooling.size, pooling.scale, pooling.ratio)
-    settings = {name: case.attributes[name] for name in ("group_size", "sample_per_part")}
-    return ops.DeformablePSROIPool(pooling.size, pooling.scale, **settings)
-
-
-def peer_function(case: Case, device: str) -> tuple[str, Function, list[Tensor]]:
-    """For rotated and deformable pooling, roi_align stands in, on as many channels as Y has."""
-    pooling, x = Pooling.of(case), torch.from_numpy(case.inputs[0]).to(device)
-    if case.op == "MMCVCornerPool":
-        return "cummax", lambda x: torch.cummax(x, 2 + case.attributes["mode"] // 2)[0], [x]
-    rois = torch.from_numpy(upright(case.inputs[1])).to(device)
-    settings = {"output_size": pooling.size, "spatial_scale": pooling.scale}
-    if case.op == "RoIPool":
-        return "roi_pool", partial(torchvision.ops.roi_pool, **settings), [x, rois]
-    cells = case.attributes.get("group_size", [1])[0] ** 2
-    function = partial(torchvision.ops.roi_align, **settings, sampling_ratio=pooling.ratio)
-    return "roi_align*", function, [x[:, ::cells].contiguous(), rois]
-
-
-def training_step(function: Function, inputs: list[Tensor]) -> Run:
-    inputs = [tensor.detach().requires_grad_(tensor.dim() == 4) for tensor in inputs]
-    learned = [tensor for tensor in inputs if tensor.requires_grad]
-    gradient = torch.randn_like(function(*inputs))
-    return lambda: torch.autograd.grad(function(*inputs), learned, gradient)
 
 
 def report(workloads: list[Workload], thread_counts: list[int]) -> None:

@@ -58,8 +58,8 @@ def rois(boxes: Boxes, beside: Tensor, name: str = "boxes") -> Tensor:
     rows: list[Tensor] = []
     for image, tensor in enumerate(boxes):
         own = cast(geometry(tensor, f"{name}[{image}]", 2, beside), dtype)
-        # While tracing, a size is a tensor, and the library makes this check.
-        if not torch.jit.is_tracing() and rows and own.shape[1] + 1 != rows[0].shape[1]:  # type: ignore
+        # Under the TorchScript tracer a size is a tensor, and comparing it would warn.
+        if rows and isinstance(own.shape[1], int) and own.shape[1] + 1 != rows[0].shape[1]:
             raise ValueError(f"{name}[{image}] has {own.shape[1]} columns, unlike {name}[0]")
         rows.append(torch.cat([torch.full_like(own[:, :1], image), own], dim=1))
     return torch.cat(rows)

@@ -101,4 +101,4 @@ def register_symbolic(op_name: str, schema: Schema, output_count: int) -> None:
             result.setType(tensor_type.with_sizes(found.shape))
         return results
 
-    torch.onnx.register_custom_op_symbolic(op_name, symbolic, 1)
+    torch.onnx.register_custom_op_symbolic(op_name, symbolic, 1)  # type: ignore[attr-defined]

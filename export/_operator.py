@@ -22,7 +22,7 @@ from ortops._schema import AttributeType, Port, describe
 from . import _native, _onnx
 from ._native import Inputs
 
-_LIBRARY = torch.library.Library("ortops", "DEF")  # type: ignore[no-untyped-call]
+_LIBRARY = torch.library.Library("ortops", "DEF")
 
 _ATTRIBUTE_TYPES = {
     AttributeType.FLOAT: "float",
@@ -93,7 +93,7 @@ class _Operator:
 
     def implement(self, op: Any, real: Callable[..., Any], fake: Callable[..., Any]) -> None:
         for key in ("CPU", "CUDA"):
-            _LIBRARY.impl(op, self.in_callers_terms(real), key)  # type: ignore[no-untyped-call]
+            _LIBRARY.impl(op, self.in_callers_terms(real), key)
         torch.library.register_fake(op, self.in_callers_terms(fake), lib=_LIBRARY)
 
     def in_callers_terms(self, function: Callable[..., Any]) -> Callable[..., Any]:

@@ -82,7 +82,8 @@ def multi_scale_roi_align_rotated(
 
 def _example_value(size: Any) -> int:
     # int() of a symbolic size would fix it in the exported graph.
-    return int(size.node.hint if isinstance(size, torch.SymInt) else size)
+    example: Any = size.node.hint if isinstance(size, torch.SymInt) else size
+    return int(example)
 
 
 class _Pyramid(SettingsModule):
@@ -98,7 +99,7 @@ class _Pyramid(SettingsModule):
     def levels(
         self, x: Mapping[str, Tensor], image_shapes: Sequence[Sequence[int]]
     ) -> tuple[list[Tensor], list[float]]:
-        """As in torchvision, the scales are powers of two, found from the heights in the first call."""
+        """As in torchvision, the scales are powers of two, from the heights in the first call."""
         maps = [tensor for name, tensor in x.items() if name in self.featmap_names]
         if not maps:
             raise ValueError(f"x has the maps {list(x)}, but must have one of {self.featmap_names}")

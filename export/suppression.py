@@ -53,7 +53,7 @@ def nms_rotated(
     class_scores = own_scores[None]
     if labels is not None:
         labels = labels.to(boxes.device)
-        classes = labels.unique()  # type: ignore[no-untyped-call]
+        classes = labels.unique()
         class_scores = torch.where(classes[:, None] == labels, class_scores, _LOWEST_SCORE)
     kept = _NMS_ROTATED(boxes[None], class_scores[None], iou_threshold, _LOWEST_SCORE)[:, 2]
     if labels is not None:

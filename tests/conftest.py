@@ -8,7 +8,7 @@ def pytest_addoption(parser):
     parser.addoption(
         "--runner",
         default="session",
-        help="what runs tests/operators: session, torch-cpu, torch-cuda, or a driver's command line",
+        help="for tests/operators: session, torch-cpu, torch-cuda, or a driver's command line",
     )
 
 

@@ -56,7 +56,9 @@ class HostContext final : public Context {
   void parallel_for(size_t count, Task task, void* state) override {
     run_on_pool(count, task, state);
   }
-  void* allocate(size_t bytes) override { return with_huge_pages(operator new(bytes, kAlignment), bytes); }
+  void* allocate(size_t bytes) override {
+    return with_huge_pages(operator new(bytes, kAlignment), bytes);
+  }
   void release(void* memory) noexcept override { operator delete(memory, kAlignment); }
 
   void* allocate_output(size_t index, const Tensor& description) override {
@@ -134,8 +136,8 @@ OrtopsStatus ortops_create(const char* name, const OrtopsAttribute* attributes,
     }
     return AttributeValue();
   };
-  return status_of(name,
-                   [&] { *node = new OrtopsNode(find_schema(name), lookup, size_t(output_count)); });
+  return status_of(
+      name, [&] { *node = new OrtopsNode(find_schema(name), lookup, size_t(output_count)); });
 }
 
 void ortops_destroy(OrtopsNode* node) { delete node; }

@@ -77,6 +77,7 @@ ThreadPool* shared_pool = new ThreadPool;  // NOLINT(*-non-const-global-variable
 
 #ifndef _WIN32
 // A forked child has none of the threads, and may have inherited locked mutexes.
+// NOLINTNEXTLINE(bugprone-throwing-static-initialization)
 [[maybe_unused]] const int kForkHandler =
     pthread_atfork(nullptr, nullptr, [] { shared_pool = new ThreadPool; });
 #endif

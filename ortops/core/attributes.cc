@@ -164,7 +164,9 @@ Attributes::Attributes(const std::vector<Attribute>& declared, const Lookup& loo
     if (is_valid(attribute, value)) {
       values_.emplace(attribute.name, std::move(value));
     } else if (!missing || attribute.required) {
-      faults += concatenate(faults.empty() ? "" : "; ", "attribute ", attribute.name, " is ", missing ? "missing" : to_string(value), ", but must be ", attribute.expectation());
+      faults += concatenate(faults.empty() ? "" : "; ", "attribute ", attribute.name, " is ",
+                            missing ? "missing" : to_string(value), ", but must be ",
+                            attribute.expectation());
     }
   }
   if (!faults.empty()) fail(faults);

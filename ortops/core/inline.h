@@ -3,7 +3,7 @@
 // Marks the small functions that every back end shares. Inlining is forced because the SIMD sources
 // are compiled once per instruction set: of several out-of-line copies, the linker may keep the
 // AVX-512 one for everybody.
-#if defined(__CUDACC__)
+#ifdef __CUDACC__
 #define ORTOPS_INLINE __host__ __device__ __forceinline__
 #elif defined(_MSC_VER)
 #define ORTOPS_INLINE __forceinline
@@ -11,7 +11,7 @@
 #define ORTOPS_INLINE inline __attribute__((always_inline))
 #endif
 
-#if defined(_WIN32)
+#ifdef _WIN32
 #define ORTOPS_EXPORT __declspec(dllexport)
 #else
 #define ORTOPS_EXPORT __attribute__((visibility("default")))

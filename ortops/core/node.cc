@@ -55,7 +55,8 @@ class ShapeChecker {
 
   [[noreturn]] static void reject(const Port& port, const Shape& shape, const std::string& detail) {
     std::string pattern;
-    for (const char* name : port.dimensions) pattern += concatenate(pattern.empty() ? "" : ",", name);
+    for (const char* name : port.dimensions)
+      pattern += concatenate(pattern.empty() ? "" : ",", name);
     fail(port.name, " has shape ", to_string(shape), ", but must be [", pattern, ']', detail);
   }
 
@@ -90,9 +91,9 @@ Node::Node(const Schema& schema, const Attributes::Lookup& lookup, size_t output
     : schema_(schema),
       output_count_(output_count),
       operator_(schema.create(Attributes(schema.attributes, lookup), output_count)) {
-  const auto required = size_t(std::count_if(
-      schema.outputs.begin(), schema.outputs.end(),
-      [](const Port& port) { return port.arity == Arity::kRequired; }));
+  const auto required =
+      size_t(std::count_if(schema.outputs.begin(), schema.outputs.end(),
+                           [](const Port& port) { return port.arity == Arity::kRequired; }));
   if (output_count < required || output_count > schema.outputs.size()) {
     fail("there are ", output_count, " outputs, but there must be from ", required, " to ",
          schema.outputs.size());

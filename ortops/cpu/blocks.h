@@ -44,7 +44,8 @@ class BlockSource {
   using T = Compute<S>;
 
   // A map that `accumulates` is a gradient, to which blocks are added.
-  BlockSource(const MapView& view, S* data, bool accumulates = false) : view_(view), data_(data), accumulates_(accumulates) {}
+  BlockSource(const MapView& view, S* data, bool accumulates = false)
+      : view_(view), data_(data), accumulates_(accumulates) {}
 
   const MapView& view() const { return view_; }
 
@@ -163,7 +164,8 @@ class BlockSource {
 template <class S>
 class OwnBlock {
  public:
-  OwnBlock(const BlockSource<S>& map, Context& context) : map_(map), context_(context), scratch_(context, 0) {}
+  OwnBlock(const BlockSource<S>& map, Context& context)
+      : map_(map), context_(context), scratch_(context, 0) {}
 
   // Of up to `width` channels. Its scratch is not initialised.
   Block<S> reserve(const Region& region, int64_t first_channel, int64_t width) {

@@ -36,7 +36,7 @@ class GridTaps {
 
  private:
   // The most pixels over which a long bin's taps are merged.
-  static constexpr int64_t kMergedPixels = 128 * 128;
+  static constexpr int64_t kMergedPixels = int64_t{128} * 128;
 
   struct Workspace {
     TapTable<T> table;
@@ -152,14 +152,16 @@ class GridTaps {
 
   // Goes over the samples tile by tile, so that a huge box costs only what lies on the map.
   template <class Emit>
-  void stream_samples(const RoiGrid<T>& grid, Point<T> start, const SampledMap<T>& map, const Emit& emit) {
+  void stream_samples(const RoiGrid<T>& grid, Point<T> start, const SampledMap<T>& map,
+                      const Emit& emit) {
     constexpr int32_t kTileSamples = 4096;
     const int32_t height = lesser(grid.v.count, greater(kTileSamples / grid.u.count, kPieceBins));
     const int32_t width = kTileSamples / height;
     bool skipped = false;
     for (int32_t p = 0; p < grid.v.count; p += height) {
       for (int32_t q = 0; q < grid.u.count; q += width) {
-        const Rect tile{{q, lesser(q + width, grid.u.count)}, {p, lesser(p + height, grid.v.count)}};
+        const Rect tile{{q, lesser(q + width, grid.u.count)},
+                        {p, lesser(p + height, grid.v.count)}};
         if (rect_of(grid, start, tile).area() > 0) {
           stream_tile(grid, start, tile, map, emit);
         } else {
@@ -173,13 +175,15 @@ class GridTaps {
 
   // What some of a bin's samples read.
   Rect rect_of(const RoiGrid<T>& grid, Point<T> start, const Rect& samples) const {
-    return rect_read(map_, grids_.rotation(grid), sample_extent(grid.u, {start.x, start.x}, samples.x),
+    return rect_read(map_, grids_.rotation(grid),
+                     sample_extent(grid.u, {start.x, start.x}, samples.x),
                      sample_extent(grid.v, {start.y, start.y}, samples.y));
   }
 
   // Fills the table with the taps of up to kPieceBins samples at a time.
   template <class Emit>
-  void stream_tile(const RoiGrid<T> grid, Point<T> start, const Rect& tile, const SampledMap<T>& map, const Emit& emit) {
+  void stream_tile(const RoiGrid<T> grid, Point<T> start, const Rect& tile,
+                   const SampledMap<T>& map, const Emit& emit) {
     TapTable<T>& table = work_->table;
     PieceGrid<T>& samples = work_->samples;
     int32_t p = tile.y.begin;
@@ -234,7 +238,8 @@ class GridTaps {
     SampledMap<T> window = map;
     window.index = index_of(rect);
     stream_samples(grid, start, window, [&](bool /*any_dropped*/, bool /*last*/) {
-      for (int tap = 0; tap < table.counts[0]; ++tap) merged[table.pixels[tap]] += table.weights[tap];
+      for (int tap = 0; tap < table.counts[0]; ++tap)
+        merged[table.pixels[tap]] += table.weights[tap];
     });
     int32_t& taps = table.counts[0];
     taps = 0;

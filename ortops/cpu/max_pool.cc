@@ -25,7 +25,8 @@ std::vector<RoiWindows<T>> checked_windows(const MaxPoolJob& job) {
 }
 
 template <class T>
-std::vector<Footprint> footprints_of(const std::vector<RoiWindows<T>>& rois, const MaxPoolJob& job) {
+std::vector<Footprint> footprints_of(const std::vector<RoiWindows<T>>& rois,
+                                     const MaxPoolJob& job) {
   const MaxPooling& pooling = job.pooling;
   const double bins = double(pooling.pooled_h) * pooling.pooled_w;
   std::vector<Footprint> footprints;
@@ -36,7 +37,8 @@ std::vector<Footprint> footprints_of(const std::vector<RoiWindows<T>>& rois, con
     // Neighbouring windows share a cell.
     const double rows = double(rect.y.size()) + pooling.pooled_h;
     const double columns = double(rect.x.size()) + pooling.pooled_w;
-    // The planar kernel needs contiguous rows. It reads a vector at a time, and reduces each window.
+    // The planar kernel needs contiguous rows. It reads a vector at a time, and reduces each
+    // window.
     const double planar =
         job.features.channels_last
             ? std::numeric_limits<float>::max()
@@ -48,15 +50,18 @@ std::vector<Footprint> footprints_of(const std::vector<RoiWindows<T>>& rois, con
 }
 
 PooledShape pooled_shape(const MaxPoolJob& job) {
-  return {job.rois.shape[0], job.features.shape[1], int64_t{job.pooling.pooled_h} * job.pooling.pooled_w};
+  return {job.rois.shape[0], job.features.shape[1],
+          int64_t{job.pooling.pooled_h} * job.pooling.pooled_w};
 }
 
 // Finds a piece's maxima, and perhaps their positions.
 template <class S, class T = Compute<S>>
 class MaxFinder {
  public:
-  MaxFinder(const MaxPoolJob& job, const std::vector<RoiWindows<T>>& rois, bool finds_positions, Context& context)
-      : pooled_w_(job.pooling.pooled_w), rois_(rois),
+  MaxFinder(const MaxPoolJob& job, const std::vector<RoiWindows<T>>& rois, bool finds_positions,
+            Context& context)
+      : pooled_w_(job.pooling.pooled_w),
+        rois_(rois),
         maxima_(context, pooled_shape(job)),
         positions_(context, finds_positions ? pooled_shape(job) : PooledShape{}) {}
 
@@ -103,8 +108,12 @@ class MaxFinder {
 template <class S, class T = Compute<S>>
 class ForwardWorker final : public PieceWorker<S> {
  public:
-  ForwardWorker(const MaxPoolJob& job, const std::vector<RoiWindows<T>>& rois, S* y, float* argmaxes, Context& context)
-      : finder_(job, rois, argmaxes != nullptr, context), width_(job.features.shape[3]), y_(y), argmaxes_(argmaxes) {}
+  ForwardWorker(const MaxPoolJob& job, const std::vector<RoiWindows<T>>& rois, S* y,
+                float* argmaxes, Context& context)
+      : finder_(job, rois, argmaxes != nullptr, context),
+        width_(job.features.shape[3]),
+        y_(y),
+        argmaxes_(argmaxes) {}
 
   void visit(const Piece& piece, const Block<S>& block) override {
     finder_.find(piece, block, width_);
@@ -123,8 +132,12 @@ class ForwardWorker final : public PieceWorker<S> {
 template <class S, class T = Compute<S>>
 class BackwardWorker final : public PieceWorker<T> {
  public:
-  BackwardWorker(const MaxPoolJob& job, const std::vector<RoiWindows<T>>& rois, const MapView& view, const S* dy, Context& context)
-      : finder_(job, rois, true, context), features_({view, job.features.as<S>()}, context), dy_(dy), gradients_(context, pooled_shape(job)) {}
+  BackwardWorker(const MaxPoolJob& job, const std::vector<RoiWindows<T>>& rois, const MapView& view,
+                 const S* dy, Context& context)
+      : finder_(job, rois, true, context),
+        features_({view, job.features.as<S>()}, context),
+        dy_(dy),
+        gradients_(context, pooled_shape(job)) {}
 
   void enter(const Region& region, const Block<T>& block) override {
     source_ = features_.read(region, block.first_channel, block.channels);
@@ -163,13 +176,16 @@ void max_pool(const MaxPoolJob& job, const Tensor& y, const Tensor& argmaxes, Co
     const auto rois = checked_windows<Compute<S>>(job);
     if (y.size() == 0) return;
     const auto make_worker = [&] {
-      return std::make_unique<ForwardWorker<S>>(job, rois, y.as<S>(), argmaxes.as<float>(), context);
+      return std::make_unique<ForwardWorker<S>>(job, rois, y.as<S>(), argmaxes.as<float>(),
+                                                context);
     };
-    read_map<S>({view_of(job.features, y.shape[1]), job.features.as<S>()}, footprints_of(rois, job), pooled_shape(job).bins, make_worker, context);
+    read_map<S>({view_of(job.features, y.shape[1]), job.features.as<S>()}, footprints_of(rois, job),
+                pooled_shape(job).bins, make_worker, context);
   });
 }
 
-void max_pool_backward(const MaxPoolJob& job, const Tensor& dy, const Tensor& dx, Context& context) {
+void max_pool_backward(const MaxPoolJob& job, const Tensor& dy, const Tensor& dx,
+                       Context& context) {
   with_float_type(dy.dtype, [&](auto element) {
     using S = decltype(element);
     using T = Compute<S>;
@@ -180,7 +196,8 @@ void max_pool_backward(const MaxPoolJob& job, const Tensor& dy, const Tensor& dx
     const auto make_worker = [&] {
       return std::make_unique<BackwardWorker<S>>(job, rois, view, dy.as<S>(), context);
     };
-    add_to_map<T>({view, dx.as<T>()}, footprints_of(rois, job), pooled_shape(job).bins, make_worker, context);
+    add_to_map<T>({view, dx.as<T>()}, footprints_of(rois, job), pooled_shape(job).bins, make_worker,
+                  context);
   });
 }
 

@@ -13,7 +13,8 @@ constexpr double kPackCycles = 4;
 constexpr int64_t kRowStartPixels = 16;
 constexpr double kRegionCycles = 200;
 
-// Interleaves the bits of a rectangle's centre: an order in which neighbours stay close at any scale.
+// Interleaves the bits of a rectangle's centre: an order in which neighbours stay close at any
+// scale.
 uint64_t z_order(const Rect& rect) {
   const auto spread = [](Interval interval) {
     auto bits = uint64_t(interval.begin) + uint64_t(interval.end);
@@ -97,7 +98,8 @@ class Planner {
     const uint64_t last = places_[end - 1];
     if (first == last) return (begin + end) / 2;
     const auto nearer_first = [&](uint64_t place) { return (place ^ first) < (place ^ last); };
-    return size_t(std::partition_point(&places_[begin], &places_[end - 1], nearer_first) - places_.data());
+    return size_t(std::partition_point(&places_[begin], &places_[end - 1], nearer_first) -
+                  places_.data());
   }
 
   // The cheaper way to pool from one rectangle: packed, or where it lies.
@@ -111,9 +113,12 @@ class Planner {
       rect.x = {0, int32_t(row_length)};
     }
     const double pixels = double(map_.cells * row_length) * rect.y.size();
-    const double packed = (all.packed_cycles + pixels * kPackCycles) * double(ceil_div(map_.channels, lanes_));
+    const double packed =
+        (all.packed_cycles + pixels * kPackCycles) * double(ceil_div(map_.channels, lanes_));
     const double planar = all.planar_cycles * double(map_.channels);
-    return {all.slice, rect, &footprints_[begin], int64_t(end - begin), packed < planar, kRegionCycles + std::min(packed, planar)};
+    return {all.slice,           rect,
+            &footprints_[begin], int64_t(end - begin),
+            packed < planar,     kRegionCycles + std::min(packed, planar)};
   }
 
   std::vector<uint64_t> places_;

@@ -18,7 +18,8 @@ void reject_box(RoiFault fault, const char* name, const Tensor& boxes, int64_t r
   const int64_t columns = boxes.shape.back();
   const auto field = [&](int64_t column) {
     const int64_t index = row * columns + column;
-    return boxes.dtype == DType::kFloat64 ? reals<double>(boxes)[index] : reals<float>(boxes)[index];
+    return boxes.dtype == DType::kFloat64 ? reals<double>(boxes)[index]
+                                          : reals<float>(boxes)[index];
   };
   if (fault == RoiFault::kBatchIndex) {
     fail(label, " has batch index ", field(0), ", but X holds ", images,

@@ -108,11 +108,11 @@ class RoiGrids {
     for (int64_t slice = 0; slice < slices(); ++slice) {
       if (size_t(levels_[size_t(slice / sampling().classes)]) != level) continue;
       const RoiGrid<T>& roi = grid(slice);
-      const Rect rect = rect_read(sampled, rotation(roi), extent(slice, 0, roi.u),
-                                  extent(slice, 1, roi.v));
-      footprints.push_back(tap_footprint(slice,
-                                         roi.image * sampling().classes + slice % sampling().classes,
-                                         rect, bins, bins * taps(roi.u) * taps(roi.v)));
+      const Rect rect =
+          rect_read(sampled, rotation(roi), extent(slice, 0, roi.u), extent(slice, 1, roi.v));
+      footprints.push_back(
+          tap_footprint(slice, roi.image * sampling().classes + slice % sampling().classes, rect,
+                        bins, bins * taps(roi.u) * taps(roi.v)));
     }
     return footprints;
   }

@@ -13,23 +13,30 @@ MapView view_for(const SampleJob& job, const Tensor& map) {
 
 PooledShape pooled_shape(const SampleJob& job) {
   const Sampling& sampling = job.sampling;
-  return {job.rois.shape[0] * sampling.classes, job.output_channels / sampling.classes, sampling.bins()};
+  return {job.rois.shape[0] * sampling.classes, job.output_channels / sampling.classes,
+          sampling.bins()};
 }
 
 template <class S, class T = Compute<S>>
 void gather(const SampleJob& job, const RoiGrids<T>& grids, size_t level, S* y, Context& context) {
   const auto make_worker = [&] {
-    return std::make_unique<GatherWorker<S, GridTaps<T>>>(GridTaps<T>(grids, grids.map(level), context), job.sampling.takes_max, pooled_shape(job), y, context);
+    return std::make_unique<GatherWorker<S, GridTaps<T>>>(
+        GridTaps<T>(grids, grids.map(level), context), job.sampling.takes_max, pooled_shape(job), y,
+        context);
   };
-  read_map<S>({view_for(job, job.maps[level]), job.maps[level].as<S>()}, grids.footprints(level), job.sampling.bins(), make_worker, context);
+  read_map<S>({view_for(job, job.maps[level]), job.maps[level].as<S>()}, grids.footprints(level),
+              job.sampling.bins(), make_worker, context);
 }
 
 template <class S, class T = Compute<S>>
-void scatter(const SampleJob& job, const RoiGrids<T>& grids, size_t level, const S* dy, const Tensor& dx, Context& context) {
+void scatter(const SampleJob& job, const RoiGrids<T>& grids, size_t level, const S* dy,
+             const Tensor& dx, Context& context) {
   const auto make_worker = [&] {
-    return std::make_unique<ScatterWorker<S, GridTaps<T>>>(GridTaps<T>(grids, grids.map(level), context), pooled_shape(job), dy, context);
+    return std::make_unique<ScatterWorker<S, GridTaps<T>>>(
+        GridTaps<T>(grids, grids.map(level), context), pooled_shape(job), dy, context);
   };
-  add_to_map<T>({view_for(job, dx), dx.as<T>(), true}, grids.footprints(level), job.sampling.bins(), make_worker, context);
+  add_to_map<T>({view_for(job, dx), dx.as<T>(), true}, grids.footprints(level), job.sampling.bins(),
+                make_worker, context);
 }
 
 template <class S, class T = Compute<S>>
@@ -69,10 +76,14 @@ T dot(const T* a, const T* b, int64_t count) {
 template <class S, class T = Compute<S>>
 class SlopeWorker final : public PieceWorker<S> {
  public:
-  SlopeWorker(const RoiGrids<T>& grids, const PooledShape& shape, const S* dy, Point<double>* sums, Context& context)
+  SlopeWorker(const RoiGrids<T>& grids, const PooledShape& shape, const S* dy, Point<double>* sums,
+              Context& context)
       : along_x_({grids, sloped(grids.map(0), &SampledMap<T>::x), context}, false, shape, context),
         along_y_({grids, sloped(grids.map(0), &SampledMap<T>::y), context}, false, shape, context),
-        gradients_(context, shape), dy_(dy), sums_(sums), bins_(shape.bins) {}
+        gradients_(context, shape),
+        dy_(dy),
+        sums_(sums),
+        bins_(shape.bins) {}
 
   void visit(const Piece& piece, const Block<S>& block) override {
     gradients_.load(piece, block, dy_);
@@ -102,12 +113,16 @@ class SlopeWorker final : public PieceWorker<S> {
 };
 
 template <class S, class T = Compute<S>>
-void add_offset_gradient(const SampleJob& job, const RoiGrids<T>& grids, const S* dy, T* gradient, Context& context) {
+void add_offset_gradient(const SampleJob& job, const RoiGrids<T>& grids, const S* dy, T* gradient,
+                         Context& context) {
   const Sampling& sampling = job.sampling;
   const PooledShape shape = pooled_shape(job);
   std::vector<Point<double>> sums(size_t(shape.rois * shape.bins));
-  const auto make_worker = [&] { return std::make_unique<SlopeWorker<S>>(grids, shape, dy, sums.data(), context); };
-  read_map_in_order<S>({view_for(job, job.maps[0]), job.maps[0].as<S>()}, grids.footprints(0), shape.bins, make_worker, context);
+  const auto make_worker = [&] {
+    return std::make_unique<SlopeWorker<S>>(grids, shape, dy, sums.data(), context);
+  };
+  read_map_in_order<S>({view_for(job, job.maps[0]), job.maps[0].as<S>()}, grids.footprints(0),
+                       shape.bins, make_worker, context);
 
   const Point<double>* sum = sums.data();
   for (int64_t slice = 0; slice < shape.rois; ++slice, gradient += 2 * sampling.parts()) {

@@ -62,13 +62,15 @@ void sample_cells(const CellSampleJob& job, const Tensor& y, Context& context) {
     const Rect whole{{0, int32_t(view.layout.width)}, {0, int32_t(view.layout.height)}};
     const auto cells = double(whole.area());
     std::vector<Footprint> images;
+    images.reserve(size_t(view.layout.images));
     for (int64_t image = 0; image < view.layout.images; ++image) {
       images.push_back(
           tap_footprint(image, image, whole, cells, cells * 4 * (job.sampling.points + 1)));
     }
     const auto make_worker = [&] {
       return std::make_unique<GatherWorker<S, CellTaps<T>>>(
-          CellTaps<T>(job, context), false, PooledShape{y.shape[0], view.channels, whole.area()}, y.as<S>(), context);
+          CellTaps<T>(job, context), false, PooledShape{y.shape[0], view.channels, whole.area()},
+          y.as<S>(), context);
     };
     read_map<S>(BlockSource<S>(view, job.features.as<S>()), std::move(images), whole.area(),
                 make_worker, context);

@@ -72,13 +72,15 @@ class Pool {
     }
   }
 
-  bool holds(int64_t place) const { return !is_nan(bounds_.left[place]); }
-  void remove(int64_t place) { bounds_.left[place] = std::numeric_limits<float>::quiet_NaN(); }
+  // A box that is gone has NaN for its left edge, and so touches nothing.
+  bool holds(int64_t place) const { return !is_nan(edges_[size_t(place)]); }
+  void remove(int64_t place) { edges_[size_t(place)] = std::numeric_limits<float>::quiet_NaN(); }
 
   // Removes a box, and calls `visit` with the place of each of its neighbours from `first` on.
   template <class Visit>
   void take(int64_t place, int64_t first, const Visit& visit) {
-    const int64_t count = active_kernels().find_touching(bounds_, place, first, size_, found_.data());
+    const int64_t count =
+        active_kernels().find_touching(bounds_, place, first, size_, found_.data());
     remove(place);
     for (int64_t k = 0; k < count; ++k) {
       if (found_[size_t(k)] != place) visit(found_[size_t(k)]);
@@ -119,11 +121,13 @@ Indices for_each_class(const Tensor& scores, Context& context, const List& list)
   const int64_t classes = scores.shape[1];
   const int64_t count = scores.shape[2];
   std::vector<Indices> parts(size_t(scores.shape[0] * classes));
-  for_each_range(context, int64_t(parts.size()), 50.0 * double(count), [&](int64_t begin, int64_t end) {
-    for (int64_t task = begin; task < end; ++task) {
-      list(task / classes, task % classes, scores.as<float>() + task * count, parts[size_t(task)]);
-    }
-  });
+  for_each_range(context, int64_t(parts.size()), 50.0 * double(count),
+                 [&](int64_t begin, int64_t end) {
+                   for (int64_t task = begin; task < end; ++task) {
+                     list(task / classes, task % classes, scores.as<float>() + task * count,
+                          parts[size_t(task)]);
+                   }
+                 });
   Indices rows;
   for (const Indices& part : parts) rows.insert(rows.end(), part.begin(), part.end());
   return rows;
@@ -153,30 +157,32 @@ Indices nms_rotated(const Tensor& boxes, const Tensor& scores, float iou_thresho
                     float score_threshold, Context& context) {
   const std::vector<RotatedBox> all = checked_boxes<RotatedBox>(boxes);
   const int64_t count = boxes.shape[1];
-  return for_each_class(scores, context, [&](int64_t image, int64_t label, const float* own, Indices& rows) {
-    suppress_greedily(
-        all.data() + image * count,
-        by_falling_score(own, count, [&](float score) { return score > score_threshold; }),
-        [&](float iou) { return iou > iou_threshold; },
-        [&](int64_t kept, int64_t other) {
-          if (other == kept) rows.insert(rows.end(), {image, label, kept});
-        });
-  });
+  return for_each_class(
+      scores, context, [&](int64_t image, int64_t label, const float* own, Indices& rows) {
+        suppress_greedily(
+            all.data() + image * count,
+            by_falling_score(own, count, [&](float score) { return score > score_threshold; }),
+            [&](float iou) { return iou > iou_threshold; },
+            [&](int64_t kept, int64_t other) {
+              if (other == kept) rows.insert(rows.end(), {image, label, kept});
+            });
+      });
 }
 
 Indices nms_match(const Tensor& boxes, const Tensor& scores, float iou_threshold,
                   float score_threshold, Context& context) {
   const std::vector<UprightBox> all = checked_boxes<UprightBox>(boxes, 0.0F);
   const int64_t count = boxes.shape[1];
-  return for_each_class(scores, context, [&](int64_t image, int64_t label, const float* own, Indices& rows) {
-    suppress_greedily(
-        all.data() + image * count, by_falling_score(own, count, any_score),
-        [&](float iou) { return (is_nan(iou) ? 0 : iou) >= iou_threshold; },
-        [&](int64_t kept, int64_t other) {
-          if (other == kept || !(own[kept] > score_threshold)) return;
-          rows.insert(rows.end(), {image, label, kept, other});
-        });
-  });
+  return for_each_class(scores, context,
+                        [&](int64_t image, int64_t label, const float* own, Indices& rows) {
+                          suppress_greedily(
+                              all.data() + image * count, by_falling_score(own, count, any_score),
+                              [&](float iou) { return (is_nan(iou) ? 0 : iou) >= iou_threshold; },
+                              [&](int64_t kept, int64_t other) {
+                                if (other == kept || !(own[kept] > score_threshold)) return;
+                                rows.insert(rows.end(), {image, label, kept, other});
+                              });
+                        });
 }
 
 Detections soft_nms(const Tensor& boxes, const Tensor& scores, const SoftNms& settings) {

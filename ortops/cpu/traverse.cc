@@ -62,7 +62,8 @@ void visit_pieces(PieceWorker<S>& worker, const Region& region, const Block<S>& 
 }
 
 template <class S>
-void visit_region(PieceWorker<S>& worker, const Region& region, const Block<S>& block, int64_t bins) {
+void visit_region(PieceWorker<S>& worker, const Region& region, const Block<S>& block,
+                  int64_t bins) {
   worker.enter(region, block);
   visit_pieces(worker, region, block, bins, 0, count_pieces(region, bins));
 }
@@ -116,9 +117,11 @@ void read_map(const BlockSource<S>& map, std::vector<Footprint> footprints, int6
     // A thread does best with a block to itself: no barriers, and no data from another's cache.
     const int64_t in_cache = channels_within(kPrivateBytes, map, region);
     const int64_t fitting = in_cache >= kWideEnough ? in_cache : large_width(map, region, threads);
-    const auto fair = int64_t(std::ceil(double(channels) * lesser(thread_cycles / region.cycles, 1.0)));
+    const auto fair =
+        int64_t(std::ceil(double(channels) * lesser(thread_cycles / region.cycles, 1.0)));
     const int64_t most = lesser(fitting, fair);
-    if (most < lesser(channels, kWideEnough / 2) && (count_pieces(region, bins) >= 4 || fitting < kMaxLanes)) {
+    if (most < lesser(channels, kWideEnough / 2) &&
+        (count_pieces(region, bins) >= 4 || fitting < kMaxLanes)) {
       read_together(map, region, bins, make_worker, context);
       continue;
     }
@@ -137,7 +140,8 @@ void read_map(const BlockSource<S>& map, std::vector<Footprint> footprints, int6
 }
 
 template <class S>
-void read_map_in_order(const BlockSource<S>& map, std::vector<Footprint> footprints, int64_t bins, const MakeWorker<S>& make_worker, Context& context) {
+void read_map_in_order(const BlockSource<S>& map, std::vector<Footprint> footprints, int64_t bins,
+                       const MakeWorker<S>& make_worker, Context& context) {
   for (const Region& region : plan_regions(footprints, map.view(), kernels<S>().lanes)) {
     read_together(map, region, bins, make_worker, context);
   }
@@ -161,8 +165,8 @@ void add_to_map(const BlockSource<T>& map, std::vector<Footprint> footprints, in
   const auto slices = int64_t(slice_starts.size());
   slice_starts.push_back(regions.size());
   const int64_t fair = ceil_div(channels, ceil_div(threads, slices));
-  const int64_t width = block_width(
-      channels, round_up(lesser(greater(most, kWideEnough / 2), fair), kMaxLanes));
+  const int64_t width =
+      block_width(channels, round_up(lesser(greater(most, kWideEnough / 2), fair), kMaxLanes));
   const int64_t blocks = ceil_div(channels, width);
 
   run_workers(context, threads, slices * blocks, [&] {

@@ -42,7 +42,8 @@ void read_map(const BlockSource<S>& map, std::vector<Footprint> footprints, int6
 // The same, but a piece meets its blocks one after the other, and they are the same blocks for any
 // thread count: the workers can sum over channels.
 template <class S>
-void read_map_in_order(const BlockSource<S>& map, std::vector<Footprint> footprints, int64_t bins, const MakeWorker<S>& make_worker, Context& context);
+void read_map_in_order(const BlockSource<S>& map, std::vector<Footprint> footprints, int64_t bins,
+                       const MakeWorker<S>& make_worker, Context& context);
 
 // The workers add to the blocks, and so to the map. A channel belongs to one thread, which takes
 // the RoIs in a fixed order: there are no atomics, and the sums are the same for any thread count.
@@ -64,7 +65,8 @@ class PieceBuffer {
  public:
   PieceBuffer(Context& context, const PooledShape& shape)
       : shape_(shape),
-        values_(context, kPieceBins * round_up(lesser(shape.channels, kMaxBlockChannels), kMaxLanes)) {}
+        values_(context,
+                kPieceBins * round_up(lesser(shape.channels, kMaxBlockChannels), kMaxLanes)) {}
   PieceBuffer(const PieceBuffer&) = delete;
   PieceBuffer& operator=(const PieceBuffer&) = delete;
   ~PieceBuffer() { active_kernels().finish_streaming(); }
@@ -87,11 +89,13 @@ class PieceBuffer {
 
   template <class In, class S>
   void load(const Piece& piece, const Block<S>& block, const In* tensor) const {
-    kernels<In>().pack({tensor + offset(piece, block), shape_.bins}, rows(block), block.channels, piece.bins);
+    kernels<In>().pack({tensor + offset(piece, block), shape_.bins}, rows(block), block.channels,
+                       piece.bins);
   }
 
  private:
-  // A smaller output stays in the cache for the next operator, and a shorter run has few whole lines.
+  // A smaller output stays in the cache for the next operator, and a shorter run has few whole
+  // lines.
   bool streams(int64_t element_bytes, int64_t channels) const {
     return shape_.bins <= kPieceBins && channels * shape_.bins * element_bytes >= 1024 &&
            shape_.rois * shape_.channels * shape_.bins * element_bytes > 8 << 20;

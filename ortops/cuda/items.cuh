@@ -24,7 +24,9 @@ struct Items {
   int64_t bins;
 
   ORTOPS_INLINE int64_t per_roi() const { return ceil_div(channels, kChannels) * bins; }
-  ORTOPS_INLINE int threads() const { return int(lesser<int64_t>(round_up(per_roi(), kWarp), kBlock)); }
+  ORTOPS_INLINE int threads() const {
+    return int(lesser<int64_t>(round_up(per_roi(), kWarp), kBlock));
+  }
   ORTOPS_INLINE int64_t blocks_per_roi() const { return ceil_div(per_roi(), kBlock); }
 
   __device__ __forceinline__ Item own() const {
@@ -56,12 +58,14 @@ __device__ __forceinline__ void for_each_channel(const Item& item, const Body& b
 
 // Stores value(k) for each of the thread's channels.
 template <class S, class Value>
-__device__ __forceinline__ void write(S* tensor, const Items& items, const Item& item, const Value& value) {
-  for_each_channel(item, [&](int k) { tensor[item.output + k * items.bins] = narrow<S>(Compute<S>(value(k))); });
+__device__ __forceinline__ void write(S* tensor, const Items& items, const Item& item,
+                                      const Value& value) {
+  for_each_channel(
+      item, [&](int k) { tensor[item.output + k * items.bins] = narrow<S>(Compute<S>(value(k))); });
 }
 
-// The block's first thread computes a value for all of them. It stays in shared memory, which spares
-// their registers.
+// The block's first thread computes a value for all of them. It stays in shared memory, which
+// spares their registers.
 template <class Value, class Make>
 __device__ __forceinline__ const Value& block_shared(const Make& make) {
   alignas(Value) __shared__ unsigned char storage[sizeof(Value)];

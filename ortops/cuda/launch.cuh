@@ -14,7 +14,8 @@ constexpr int kWarp = 32;
 constexpr int kBlock = 256;
 
 inline void check(cudaError_t status) {
-  if (status != cudaSuccess) throw std::runtime_error(concatenate("CUDA: ", cudaGetErrorString(status)));
+  if (status != cudaSuccess)
+    throw std::runtime_error(concatenate("CUDA: ", cudaGetErrorString(status)));
 }
 
 template <class Arguments>
@@ -31,7 +32,8 @@ void launch(void (*kernel)(Arguments), int64_t blocks, int threads, const Argume
 
 inline void fill_with_zeros(const Tensor& tensor, const Context& context) {
   if (tensor.size() == 0) return;
-  check(cudaMemsetAsync(tensor.data, 0, tensor.bytes(), static_cast<cudaStream_t>(context.stream())));
+  check(
+      cudaMemsetAsync(tensor.data, 0, tensor.bytes(), static_cast<cudaStream_t>(context.stream())));
 }
 
 __device__ __forceinline__ int64_t global_thread() {

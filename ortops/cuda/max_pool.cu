@@ -19,7 +19,8 @@ struct MaxPoolArguments {
 
 // Calls visit(item, channel, maximum, argmax, offset of the channel's plane).
 template <bool kArgmax, class S, class Visit>
-__device__ __forceinline__ void for_each_maximum(const MaxPoolArguments<S>& job, const Visit& visit) {
+__device__ __forceinline__ void for_each_maximum(const MaxPoolArguments<S>& job,
+                                                 const Visit& visit) {
   using T = Compute<S>;
   const MapLayout& layout = job.layout;
   const Item item = job.items.own();
@@ -66,7 +67,8 @@ __global__ void __launch_bounds__(kBlock) pool_maxima(MaxPoolArguments<S> job) {
 template <class S>
 __global__ void __launch_bounds__(kBlock) scatter_to_maxima(MaxPoolArguments<S> job) {
   for_each_maximum<true>(job, [&](int64_t output, Compute<S>, int32_t where, int64_t plane) {
-    if (where >= 0) atomicAdd(job.dx + plane + where * job.layout.pixel_stride, widen(job.dy[output]));
+    if (where >= 0)
+      atomicAdd(job.dx + plane + where * job.layout.pixel_stride, widen(job.dy[output]));
   });
 }
 
@@ -89,11 +91,13 @@ void max_pool(const MaxPoolJob& job, const Tensor& y, const Tensor& argmaxes, Co
     MaxPoolArguments<S> arguments = arguments_of<S>(job, y.shape);
     arguments.y = y.as<S>();
     arguments.argmaxes = argmaxes.as<int32_t>();
-    launch_items(argmaxes.present() ? pool_maxima<S, true> : pool_maxima<S, false>, arguments, context);
+    launch_items(argmaxes.present() ? pool_maxima<S, true> : pool_maxima<S, false>, arguments,
+                 context);
   });
 }
 
-void max_pool_backward(const MaxPoolJob& job, const Tensor& dy, const Tensor& dx, Context& context) {
+void max_pool_backward(const MaxPoolJob& job, const Tensor& dy, const Tensor& dx,
+                       Context& context) {
   if (dx.size() == 0) return;
   fill_with_zeros(dx, context);
   with_float_type(dy.dtype, [&](auto element) {

@@ -36,7 +36,8 @@ class Bin {
     int64_t first_channel;
   };
 
-  static __device__ __forceinline__ const Placed& place(const SampleArguments<S>& job, int64_t slice) {
+  static __device__ __forceinline__ const Placed& place(const SampleArguments<S>& job,
+                                                        int64_t slice) {
     return block_shared<Placed>([&] {
       const int64_t row = slice / job.sampling.classes;
       const int32_t level = pyramid_level(job.level_rule, job.rois, row, job.sampling.rotated());
@@ -46,7 +47,8 @@ class Bin {
     });
   }
 
-  __device__ __forceinline__ Bin(const SampleArguments<S>& job, const Item& own, const Placed& placed)
+  __device__ __forceinline__ Bin(const SampleArguments<S>& job, const Item& own,
+                                 const Placed& placed)
       : item(own), grid(placed.grid), level(&job.levels[placed.level]), job_(job) {
     const Sampling& sampling = job.sampling;
     map = {sampling.axis<T>(level->layout.width), sampling.axis<T>(level->layout.height)};
@@ -64,12 +66,14 @@ class Bin {
   }
 
  public:
-  __device__ __forceinline__ explicit Bin(const SampleArguments<S>& job) : Bin(job, job.items.own(), place(job, job.items.own().roi)) {}
+  __device__ __forceinline__ explicit Bin(const SampleArguments<S>& job)
+      : Bin(job, job.items.own(), place(job, job.items.own().roi)) {}
 
   template <class E>
   __device__ __forceinline__ Planes<E> planes(E* tensor) const {
     const MapLayout& layout = level->layout;
-    return {tensor + layout.offset(grid.image, first_plane_, 0), layout.width, layout.pixel_stride, layout.channel_stride * job_.sampling.cells()};
+    return {tensor + layout.offset(grid.image, first_plane_, 0), layout.width, layout.pixel_stride,
+            layout.channel_stride * job_.sampling.cells()};
   }
 
   // Only where samples off the map are dropped.
@@ -95,7 +99,8 @@ class Bin {
   // Each channel's gradient, over the bin's divisor.
   __device__ __forceinline__ void read_shares(T (&shares)[kChannels]) const {
     const T own = factor();
-    for_each_channel(item, [&](int k) { shares[k] = widen(job_.dy[item.output + k * job_.items.bins]) * own; });
+    for_each_channel(
+        item, [&](int k) { shares[k] = widen(job_.dy[item.output + k * job_.items.bins]) * own; });
   }
 
   template <class Sum>
@@ -119,7 +124,8 @@ class Bin {
 
 // The 1 in the launch bounds keeps the compiler from spilling registers to gain occupancy.
 template <class S, class Sum>
-__global__ void __launch_bounds__(kBlock, 1) gather_means(const __grid_constant__ SampleArguments<S> job) {
+__global__ void __launch_bounds__(kBlock, 1)
+    gather_means(const __grid_constant__ SampleArguments<S> job) {
   using T = Compute<S>;
   const Bin<S> bin(job);
   if (!bin.template is_for<Sum>()) return;
@@ -127,7 +133,8 @@ __global__ void __launch_bounds__(kBlock, 1) gather_means(const __grid_constant_
     const T kept = bin.refused() ? T(NAN) : bin.kept();
     write(job.counts, job.items, bin.item, [&](int) { return kept; });
   }
-  if (bin.refused() || bin.has_nan_offset) return write(job.y, job.items, bin.item, [](int) { return NAN; });
+  if (bin.refused() || bin.has_nan_offset)
+    return write(job.y, job.items, bin.item, [](int) { return NAN; });
   Sum sums[kChannels] = {};
   bin.gather(bin.map, sums);
   const T factor = bin.factor();
@@ -135,7 +142,8 @@ __global__ void __launch_bounds__(kBlock, 1) gather_means(const __grid_constant_
 }
 
 template <class S>
-__global__ void __launch_bounds__(kBlock, 1) gather_maxima(const __grid_constant__ SampleArguments<S> job) {
+__global__ void __launch_bounds__(kBlock, 1)
+    gather_maxima(const __grid_constant__ SampleArguments<S> job) {
   using T = Compute<S>;
   const Bin<S> bin(job);
   if (bin.item.channels == 0) return;
@@ -153,21 +161,26 @@ __global__ void __launch_bounds__(kBlock, 1) gather_maxima(const __grid_constant
 }
 
 template <class S, class Sum>
-__global__ void __launch_bounds__(kBlock, 1) scatter_to_maps(const __grid_constant__ SampleArguments<S> job) {
+__global__ void __launch_bounds__(kBlock, 1)
+    scatter_to_maps(const __grid_constant__ SampleArguments<S> job) {
   using T = Compute<S>;
   const Bin<S> bin(job);
   if (!bin.template is_for<Sum>() || !bin.has_gradient() || bin.level->dx == nullptr) return;
   T shares[kChannels] = {};
   bin.read_shares(shares);
   const Planes<T> planes = bin.planes(bin.level->dx);
-  for_each_tap<Sum>(job.sampling.rotated(), bin.grid, bin.start, bin.map, [&](int32_t row, int32_t column, Sum weight) {
-    T* pixel = planes.pixel(row, column);
-    for_each_channel(bin.item, [&](int k) { atomicAdd(pixel + k * planes.channel_stride, T(weight) * shares[k]); });
-  });
+  for_each_tap<Sum>(job.sampling.rotated(), bin.grid, bin.start, bin.map,
+                    [&](int32_t row, int32_t column, Sum weight) {
+                      T* pixel = planes.pixel(row, column);
+                      for_each_channel(bin.item, [&](int k) {
+                        atomicAdd(pixel + k * planes.channel_stride, T(weight) * shares[k]);
+                      });
+                    });
 }
 
 template <class S, class Sum>
-__global__ void __launch_bounds__(kBlock, 1) scatter_to_offsets(const __grid_constant__ SampleArguments<S> job) {
+__global__ void __launch_bounds__(kBlock, 1)
+    scatter_to_offsets(const __grid_constant__ SampleArguments<S> job) {
   using T = Compute<S>;
   const Bin<S> bin(job);
   if (!bin.template is_for<Sum>() || !bin.has_gradient()) return;
@@ -181,28 +194,33 @@ __global__ void __launch_bounds__(kBlock, 1) scatter_to_offsets(const __grid_con
     bin.gather(sloped, slopes);
     T sum = 0;
     for_each_channel(bin.item, [&](int k) { sum += T(slopes[k]) * shares[k]; });
-    atomicAdd(job.offset_gradient + bin.x_offset + axis * job.sampling.parts(), (axis == 0 ? bin.grid.u : bin.grid.v).shift(sum, job.sampling.offset_scale));
+    atomicAdd(job.offset_gradient + bin.x_offset + axis * job.sampling.parts(),
+              (axis == 0 ? bin.grid.u : bin.grid.v).shift(sum, job.sampling.offset_scale));
   }
 }
 
 // Long bins have their own kernel, so that the usual one does not pay for its registers. Which of
 // the two a RoI needs can depend on its size, and then both run.
 template <class S>
-void launch_sums(void (*for_short)(SampleArguments<S>), void (*for_long)(SampleArguments<S>), const SampleArguments<S>& arguments, const Context& context) {
+void launch_sums(void (*for_short)(SampleArguments<S>), void (*for_long)(SampleArguments<S>),
+                 const SampleArguments<S>& arguments, const Context& context) {
   const int64_t side = arguments.sampling.samples;
   launch_items(for_short, arguments, context);
-  if (for_long != for_short && (side == 0 || side * side > kShortBin)) launch_items(for_long, arguments, context);
+  if (for_long != for_short && (side == 0 || side * side > kShortBin))
+    launch_items(for_long, arguments, context);
 }
 
 template <class S>
 SampleArguments<S> arguments_of(const SampleJob& job) {
   const Sampling& sampling = job.sampling;
   SampleArguments<S> arguments{};
-  arguments.items = {job.rois.shape[0] * sampling.classes, job.output_channels / sampling.classes, sampling.bins()};
+  arguments.items = {job.rois.shape[0] * sampling.classes, job.output_channels / sampling.classes,
+                     sampling.bins()};
   arguments.sampling = sampling;
   arguments.level_rule = job.level_rule;
   for (size_t level = 0; level < job.maps.size(); ++level) {
-    arguments.levels[level] = {map_layout(job.maps[level]), job.scales[level], job.maps[level].as<S>(), nullptr};
+    arguments.levels[level] = {map_layout(job.maps[level]), job.scales[level],
+                               job.maps[level].as<S>(), nullptr};
   }
   arguments.rois = reals<Compute<S>>(job.rois);
   arguments.offsets = reals<Compute<S>>(job.offsets);
@@ -223,7 +241,8 @@ void sample(const SampleJob& job, const Tensor& y, const Tensor& counts, Context
   });
 }
 
-void sample_backward(const SampleJob& job, const Tensor& dy, const Tensors& map_gradients, const Tensor& offset_gradient, Context& context) {
+void sample_backward(const SampleJob& job, const Tensor& dy, const Tensors& map_gradients,
+                     const Tensor& offset_gradient, Context& context) {
   for (const Tensor& gradient : map_gradients) fill_with_zeros(gradient, context);
   fill_with_zeros(offset_gradient, context);
   if (dy.size() == 0) return;
@@ -237,7 +256,8 @@ void sample_backward(const SampleJob& job, const Tensor& dy, const Tensors& map_
     }
     launch_sums(scatter_to_maps<S, Compute<S>>, scatter_to_maps<S, double>, arguments, context);
     if (!offset_gradient.present() || !job.offsets.present()) return;
-    launch_sums(scatter_to_offsets<S, Compute<S>>, scatter_to_offsets<S, double>, arguments, context);
+    launch_sums(scatter_to_offsets<S, Compute<S>>, scatter_to_offsets<S, double>, arguments,
+                context);
   });
 }
 

@@ -25,7 +25,8 @@ __global__ void __launch_bounds__(kBlock) add_box_samples(CellArguments<S> job) 
 
   const MapLayout& layout = job.layout;
   const MapAxes<T> map{map_axis(layout.width, T(1)), map_axis(layout.height, T(1))};
-  const Planes<const S> planes{job.x + layout.offset(item.roi, item.first_channel, 0), layout.width, layout.pixel_stride, layout.channel_stride};
+  const Planes<const S> planes{job.x + layout.offset(item.roi, item.first_channel, 0), layout.width,
+                               layout.pixel_stride, layout.channel_stride};
   T sums[kChannels] = {};
   const auto tap = adding_to(sums, planes, item);
   tap(0, item.bin, 1);
@@ -42,7 +43,12 @@ void sample_cells(const CellSampleJob& job, const Tensor& y, Context& context) {
   with_float_type(y.dtype, [&](auto element) {
     using S = decltype(element);
     const Items items{y.shape[0], y.shape[1], y.shape[2] * y.shape[3]};
-    const CellArguments<S> arguments{items, job.sampling, map_layout(job.features), job.features.as<S>(), reals<Compute<S>>(job.boxes), y.as<S>()};
+    const CellArguments<S> arguments{items,
+                                     job.sampling,
+                                     map_layout(job.features),
+                                     job.features.as<S>(),
+                                     reals<Compute<S>>(job.boxes),
+                                     y.as<S>()};
     launch_items(add_box_samples<S>, arguments, context);
   });
 }

@@ -24,17 +24,18 @@ struct Line {
 
 __device__ __forceinline__ Line line_of(const Scan& scan, int64_t index) {
   const int64_t start = index / scan.inner * scan.length * scan.inner + index % scan.inner;
-  return scan.reverse ? Line{start + (scan.length - 1) * scan.inner, -scan.inner} : Line{start, scan.inner};
+  return scan.reverse ? Line{start + (scan.length - 1) * scan.inner, -scan.inner}
+                      : Line{start, scan.inner};
 }
 
 // Loads do not depend on the scan, so this many are issued ahead of it to cover their latency.
 constexpr int kAhead = 8;
 
-// Calls visit(step, value) for the steps `first`, `first + spacing` and so on, while `step - lag` is
-// in the line. Past its end the value is 0.
+// Calls visit(step, value) for the steps `first`, `first + spacing` and so on, while `step - lag`
+// is in the line. Past its end the value is 0.
 template <class S, class Visit>
-__device__ __forceinline__ void for_each_step(const S* x, Line line, int64_t length, int lag, int spacing,
-                                              const Visit& visit) {
+__device__ __forceinline__ void for_each_step(const S* x, Line line, int64_t length, int lag,
+                                              int spacing, const Visit& visit) {
   for (int64_t first = lag; first - lag < length; first += int64_t{kAhead} * spacing) {
     Compute<S> values[kAhead];
 #pragma unroll
@@ -102,8 +103,10 @@ __device__ __forceinline__ Best<T> scan_warp(T value, int64_t step, int lane, Be
       source = earlier_source;
     }
   }
-  const Best<T> best = takes_over<kMinimum>(value, carry.value) ? Best<T>{value, step - lane + source} : carry;
-  carry = {__shfl_sync(kAllLanes, best.value, kWarp - 1), kSteps ? __shfl_sync(kAllLanes, best.step, kWarp - 1) : 0};
+  const Best<T> best =
+      takes_over<kMinimum>(value, carry.value) ? Best<T>{value, step - lane + source} : carry;
+  carry = {__shfl_sync(kAllLanes, best.value, kWarp - 1),
+           kSteps ? __shfl_sync(kAllLanes, best.step, kWarp - 1) : 0};
   return best;
 }
 
@@ -156,7 +159,8 @@ __global__ void __launch_bounds__(kBlock) scan_rows_backward(ScanArguments<S> jo
 }
 
 template <class S>
-void launch_scan(void (*columns)(ScanArguments<S>), void (*rows)(ScanArguments<S>), const ScanArguments<S>& job, const Context& context) {
+void launch_scan(void (*columns)(ScanArguments<S>), void (*rows)(ScanArguments<S>),
+                 const ScanArguments<S>& job, const Context& context) {
   const bool along_rows = job.scan.inner == 1;
   const int64_t threads = job.scan.outer * (along_rows ? kWarp : job.scan.inner);
   launch(along_rows ? rows : columns, ceil_div(threads, kBlock), kBlock, job, context);
@@ -164,12 +168,15 @@ void launch_scan(void (*columns)(ScanArguments<S>), void (*rows)(ScanArguments<S
 
 template <class S, bool kMinimum>
 void launch_forward(const ScanArguments<S>& job, const Context& context) {
-  launch_scan(scan_columns<S, kMinimum>, job.indices != nullptr ? scan_rows<S, kMinimum, true> : scan_rows<S, kMinimum, false>, job, context);
+  launch_scan(scan_columns<S, kMinimum>,
+              job.indices != nullptr ? scan_rows<S, kMinimum, true> : scan_rows<S, kMinimum, false>,
+              job, context);
 }
 
 }  // namespace
 
-void scan(const Scan& scan, const Tensor& x, const Tensor& y, const Tensor& indices, Context& context) {
+void scan(const Scan& scan, const Tensor& x, const Tensor& y, const Tensor& indices,
+          Context& context) {
   if (x.size() == 0) return;
   with_float_type(x.dtype, [&](auto element) {
     using S = decltype(element);
@@ -178,7 +185,8 @@ void scan(const Scan& scan, const Tensor& x, const Tensor& y, const Tensor& indi
   });
 }
 
-void scan_backward(const Scan& scan, const Tensor& x, const Tensor& dy, const Tensor& dx, Context& context) {
+void scan_backward(const Scan& scan, const Tensor& x, const Tensor& dy, const Tensor& dx,
+                   Context& context) {
   if (dx.size() == 0) return;
   with_float_type(x.dtype, [&](auto element) {
     using S = decltype(element);

@@ -32,12 +32,14 @@ struct Corners {
     rows[1] = int32_t(y.high);
 #pragma unroll
     for (int k = 0; k < 4; ++k) {
-      weights[k] = (k < 2 ? y.low_weight : y.high_weight) * (k % 2 == 0 ? x.low_weight : x.high_weight);
+      weights[k] =
+          (k < 2 ? y.low_weight : y.high_weight) * (k % 2 == 0 ? x.low_weight : x.high_weight);
     }
   }
 
   __device__ __forceinline__ bool shares_pixels(const Corners& other) const {
-    return columns[0] == other.columns[0] && columns[1] == other.columns[1] && rows[0] == other.rows[0] && rows[1] == other.rows[1];
+    return columns[0] == other.columns[0] && columns[1] == other.columns[1] &&
+           rows[0] == other.rows[0] && rows[1] == other.rows[1];
   }
 
   template <class Tap>
@@ -49,7 +51,8 @@ struct Corners {
 
 // Calls visit(point) for each sample of a bin that is on the map, and counts them.
 template <class T, class Visit>
-__device__ __forceinline__ int32_t for_each_sample(const RoiGrid<T>& grid, Point<T> start, const MapAxes<T>& map, const Visit& visit) {
+__device__ __forceinline__ int32_t for_each_sample(const RoiGrid<T>& grid, Point<T> start,
+                                                   const MapAxes<T>& map, const Visit& visit) {
   int32_t kept = 0;
   for (int32_t p = 0; p < grid.v.count; ++p) {
     const T v = start.y + grid.v.within(p);
@@ -69,7 +72,8 @@ __device__ __forceinline__ int32_t for_each_sample(const RoiGrid<T>& grid, Point
 template <class T, class Sum>
 class AxisWalk {
  public:
-  __device__ __forceinline__ AxisWalk(const SampleAxis<T>& axis, T start, const MapAxis<T>& map) : axis_(axis), map_(map), start_(start) {
+  __device__ __forceinline__ AxisWalk(const SampleAxis<T>& axis, T start, const MapAxis<T>& map)
+      : axis_(axis), map_(map), start_(start) {
     find_sample();
   }
 
@@ -111,7 +115,8 @@ class AxisWalk {
 
 // Calls tap(row, column, weight).
 template <class Sum, class T, class Tap>
-__device__ __forceinline__ void for_each_tap(bool rotated, const RoiGrid<T>& grid, Point<T> start, const MapAxes<T>& map, const Tap& tap) {
+__device__ __forceinline__ void for_each_tap(bool rotated, const RoiGrid<T>& grid, Point<T> start,
+                                             const MapAxes<T>& map, const Tap& tap) {
   if (!rotated) {
     for (AxisWalk<T, Sum> rows(grid.v, start.y, map.y); rows.next();) {
       for (AxisWalk<T, Sum> columns(grid.u, start.x, map.x); columns.next();) {
@@ -154,7 +159,8 @@ struct Planes {
 
 // A tap that adds its weighted pixel to each channel's sum.
 template <class S, class Sum>
-__device__ __forceinline__ auto adding_to(Sum (&sums)[kChannels], const Planes<const S>& planes, const Item& item) {
+__device__ __forceinline__ auto adding_to(Sum (&sums)[kChannels], const Planes<const S>& planes,
+                                          const Item& item) {
   return [&sums, planes, item](int32_t row, int32_t column, Sum weight) {
     const S* values = planes.pixel(row, column);
     for_each_channel(item, [&](int k) {

@@ -71,7 +71,9 @@ constexpr float kMaxSeed = -10000;
 
 // A sample off the map takes part in a maximum as 0.
 template <class T>
-ORTOPS_INLINE T max_seed(bool any_off_the_map) { return any_off_the_map ? T(0) : T(kMaxSeed); }
+ORTOPS_INLINE T max_seed(bool any_off_the_map) {
+  return any_off_the_map ? T(0) : T(kMaxSeed);
+}
 
 // Sample q of a bin lies at (start(bin) + shift(offset)) + within(q).
 template <class T>
@@ -106,9 +108,13 @@ struct Placement {
   T cy = 0;
 
   template <class V>
-  ORTOPS_INLINE V x(V u, V v) const { return u * cos + v * sin + cx; }
+  ORTOPS_INLINE V x(V u, V v) const {
+    return u * cos + v * sin + cx;
+  }
   template <class V>
-  ORTOPS_INLINE V y(V u, V v) const { return v * cos - u * sin + cy; }
+  ORTOPS_INLINE V y(V u, V v) const {
+    return v * cos - u * sin + cy;
+  }
 };
 
 // Positive angles turn counter-clockwise on a map whose y axis points down.
@@ -179,9 +185,9 @@ ORTOPS_INLINE RoiGrid<T> roi_grid(const Sampling& sampling, const Reals<T>& rois
     const T radians =
         sampling.style == BoxStyle::kRotatedDegrees ? T(double(box.angle) * kPi / 180) : box.angle;
     if (!is_finite(radians)) grid.fault = RoiFault::kNotFinite;
-    grid.placement = placement(box.lengths[0] * scale - half_cell,
-                               box.lengths[1] * scale - half_cell,
-                               sampling.clockwise ? -radians : radians);
+    grid.placement =
+        placement(box.lengths[0] * scale - half_cell, box.lengths[1] * scale - half_cell,
+                  sampling.clockwise ? -radians : radians);
   }
   return grid;
 }

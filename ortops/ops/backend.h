@@ -19,7 +19,8 @@ struct Backend {
 bool has_cuda();
 
 inline bool runs_on_cuda(const Schema& schema) {
-  return schema.kernel == Kernel::kDelegated || (schema.kernel == Kernel::kCpuAndCuda && has_cuda());
+  return schema.kernel == Kernel::kDelegated ||
+         (schema.kernel == Kernel::kCpuAndCuda && has_cuda());
 }
 
 // Fails if the library was built without the context's device.

@@ -27,14 +27,17 @@ inline Port pooled_port(const char* height, const char* width, const char* chann
   return {"Y", PortType::kFeature, {"R", channels, height, width}, "The pooled features."};
 }
 
-inline Attribute height_attribute(const char* name) { return size_attribute(name, "Rows of bins."); }
+inline Attribute height_attribute(const char* name) {
+  return size_attribute(name, "Rows of bins.");
+}
 
 inline Attribute width_attribute(const char* name) {
   return size_attribute(name, "Columns of bins.");
 }
 
 inline Attribute scale_attribute() {
-  return float_attribute("spatial_scale", "Cells of the map for each unit of the boxes.").positive();
+  return float_attribute("spatial_scale", "Cells of the map for each unit of the boxes.")
+      .positive();
 }
 
 inline Attribute sampling_ratio_attribute() {
@@ -42,16 +45,16 @@ inline Attribute sampling_ratio_attribute() {
                        "Samples along each side of a bin; 0 or less gives one for each cell.");
 }
 
-inline Port radian_rois_port() {
-  return rotated_rois_port("Batch index, cx, cy, w, h, radians.");
-}
+inline Port radian_rois_port() { return rotated_rois_port("Batch index, cx, cy, w, h, radians."); }
 
 inline Attribute aligned_attribute() {
-  return flag_attribute("aligned", "1 shifts boxes by half a cell, and lets them be smaller than one.");
+  return flag_attribute("aligned",
+                        "1 shifts boxes by half a cell, and lets them be smaller than one.");
 }
 
 inline Attribute clockwise_attribute() {
-  return flag_attribute("clockwise", "1 makes positive angles turn clockwise as the image is shown.");
+  return flag_attribute("clockwise",
+                        "1 makes positive angles turn clockwise as the image is shown.");
 }
 
 inline void check_map_sides(const Tensor& map) {

@@ -49,11 +49,13 @@ Schema cumulative_schema(const char* name, const char* doc, Schema::Factory fact
 }  // namespace
 
 Schema cummax_schema() {
-  return cumulative_schema("cummax", "The running maximum, as in PyTorch.", create<Cumulative<false>>);
+  return cumulative_schema("cummax", "The running maximum, as in PyTorch.",
+                           create<Cumulative<false>>);
 }
 
 Schema cummin_schema() {
-  return cumulative_schema("cummin", "The running minimum, as in PyTorch.", create<Cumulative<true>>);
+  return cumulative_schema("cummin", "The running minimum, as in PyTorch.",
+                           create<Cumulative<true>>);
 }
 
 }  // namespace ortops

@@ -35,7 +35,8 @@ class DeformRoiPool final : public SamplingOperator {
     if (!inputs[2].present() || std::count(shape.begin(), shape.end(), 0) > 0) return job;
     const Shape expected = {job.rois.shape[0], 2, job.sampling.pooled_h, job.sampling.pooled_w};
     if (!matches(shape, expected)) {
-      fail("offset has shape ", to_string(shape), ", but must be ", to_string(expected), " or empty");
+      fail("offset has shape ", to_string(shape), ", but must be ", to_string(expected),
+           " or empty");
     }
     job.offsets = inputs[2];
     return job;
@@ -50,9 +51,12 @@ Schema deform_roi_pool_schema() {
   schema.doc = "Aligned RoIAlign over bins that learned offsets move.";
   schema.domains = openmmlab_domains();
   schema.inputs = {features_port().with_gradient(), upright_rois_port(),
-                   Port{"offset", PortType::kGeometry, {},
+                   Port{"offset",
+                        PortType::kGeometry,
+                        {},
                         "[R,2,pooled_height,pooled_width] of x and y offsets, or empty."}
-                       .optional().with_gradient()};
+                       .optional()
+                       .with_gradient()};
   schema.outputs = {pooled_port("pooled_height", "pooled_width")};
   Attribute ratio = sampling_ratio_attribute();
   ratio.type = AttributeType::kFloat;

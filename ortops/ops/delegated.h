@@ -28,7 +28,8 @@ class DelegatedOperator : public Operator {
 
 // On the CPU, fails unless every value of a float32 tensor is within `limit` of 0. The built-in
 // kernels cast positions to int, which is undefined for NaN and for huge values.
-inline void check_magnitudes(const char* name, const Tensor& tensor, float limit, const Context& context) {
+inline void check_magnitudes(const char* name, const Tensor& tensor, float limit,
+                             const Context& context) {
   if (context.device() != Device::kCpu) return;
   const float* begin = tensor.as<float>();
   const float* end = begin + tensor.size();

@@ -10,7 +10,10 @@ namespace {
 Delegation as_grid_sample(const Attributes& attributes) {
   const std::array<std::string, 3> modes = {"bilinear", "nearest", "bicubic"};
   const std::array<std::string, 3> paddings = {"zeros", "border", "reflection"};
-  return {"GridSample", 16, "1.18", {"T1", "T2"},
+  return {"GridSample",
+          16,
+          "1.18",
+          {"T1", "T2"},
           {{"mode", modes.at(size_t(attributes.integer("interpolation_mode")))},
            {"padding_mode", paddings.at(size_t(attributes.integer("padding_mode")))},
            {"align_corners", attributes.integer("align_corners")}},
@@ -19,7 +22,8 @@ Delegation as_grid_sample(const Attributes& attributes) {
 
 class GridSampler final : public DelegatedOperator {
  public:
-  explicit GridSampler(const Attributes& attributes) : DelegatedOperator(as_grid_sample(attributes)) {}
+  explicit GridSampler(const Attributes& attributes)
+      : DelegatedOperator(as_grid_sample(attributes)) {}
 
   std::vector<Shape> infer(const Tensors& inputs) const override {
     const Shape& x = inputs[0].shape;
@@ -38,7 +42,8 @@ class GridSampler final : public DelegatedOperator {
 
 Schema grid_sampler_schema() {
   Schema schema = delegated_schema("grid_sampler", "PyTorch's grid_sample.", "C");
-  schema.inputs.push_back({"grid", PortType::kFeature, {"N", "Ho", "Wo", "2"}, "x and y; the map spans -1 to 1."});
+  schema.inputs.push_back(
+      {"grid", PortType::kFeature, {"N", "Ho", "Wo", "2"}, "x and y; the map spans -1 to 1."});
   schema.attributes = {
       int_attribute("interpolation_mode", "0 bilinear, 1 nearest, 2 bicubic.").between(0, 2),
       int_attribute("padding_mode", "0 zeros, 1 border, 2 reflection.").between(0, 2),

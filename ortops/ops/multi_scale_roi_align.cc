@@ -28,7 +28,8 @@ class MultiScaleRoiAlign final : public SamplingOperator {
   explicit MultiScaleRoiAlign(const Attributes& attributes)
       : SamplingOperator(kStyle, attributes.size("pooled_h"), attributes.size("pooled_w"),
                          attributes.integer("sampling_ratio"), attributes.reals("spatial_scales")),
-        rule_(kStyle == BoxStyle::kCorners ? torchvision_rule(attributes) : mmdet_rule(attributes)) {
+        rule_(kStyle == BoxStyle::kCorners ? torchvision_rule(attributes)
+                                           : mmdet_rule(attributes)) {
     if (prototype().scales.size() > kMaxLevels) {
       fail("attribute spatial_scales has ", prototype().scales.size(), " items, but the limit is ",
            kMaxLevels);
@@ -70,7 +71,8 @@ Schema pyramid_schema(const Port& rois, const std::vector<Attribute>& own) {
   schema.outputs = {pooled_port("pooled_h", "pooled_w")};
   schema.attributes = {
       height_attribute("pooled_h"), width_attribute("pooled_w"),
-      Attribute{"spatial_scales", AttributeType::kFloats, "The spatial_scale of each map."}.positive(),
+      Attribute{"spatial_scales", AttributeType::kFloats, "The spatial_scale of each map."}
+          .positive(),
       sampling_ratio_attribute().defaults_to(int64_t{-1})};
   schema.attributes.insert(schema.attributes.end(), own.begin(), own.end());
   return schema;
@@ -83,9 +85,11 @@ Schema multi_scale_roi_align_schema() {
       upright_rois_port(),
       {aligned_attribute().defaults_to(int64_t{0}),
        float_attribute("canonical_scale", "The side of a box that goes to canonical_level.")
-           .positive().defaults_to(224.0F),
+           .positive()
+           .defaults_to(224.0F),
        int_attribute("canonical_level", "A map of scale 2^-k is level k.")
-           .between(-64, 64).defaults_to(int64_t{4})});
+           .between(-64, 64)
+           .defaults_to(int64_t{4})});
   schema.name = "MultiScaleRoIAlign";
   schema.doc = "torchvision's RoIAlign from the level of a pyramid that suits each box.";
   schema.create = create<MultiScaleRoiAlign<BoxStyle::kCorners>>;
@@ -97,7 +101,8 @@ Schema multi_scale_roi_align_rotated_schema() {
       radian_rois_port(),
       {aligned_attribute().defaults_to(int64_t{1}), clockwise_attribute().defaults_to(int64_t{0}),
        float_attribute("finest_scale", "Boxes of less than twice this side go to the first map.")
-           .positive().defaults_to(56.0F)});
+           .positive()
+           .defaults_to(56.0F)});
   schema.name = "MultiScaleRoIAlignRotated";
   schema.doc = "mmrotate's rotated RoIAlign from the level of a pyramid that suits each box.";
   schema.create = create<MultiScaleRoiAlign<BoxStyle::kRotatedRadians>>;

@@ -24,8 +24,11 @@ Schema align_schema(Attribute own) {
   Schema schema;
   schema.domains = openmmlab_domains();
   schema.outputs = {pooled_port("output_height", "output_width")};
-  schema.attributes = {height_attribute("output_height"), width_attribute("output_width"),
-                       scale_attribute(), sampling_ratio_attribute(), aligned_attribute(),
+  schema.attributes = {height_attribute("output_height"),
+                       width_attribute("output_width"),
+                       scale_attribute(),
+                       sampling_ratio_attribute(),
+                       aligned_attribute(),
                        std::move(own)};
   return schema;
 }
@@ -33,8 +36,9 @@ Schema align_schema(Attribute own) {
 }  // namespace
 
 Schema roi_align_schema() {
-  Schema schema = align_schema(
-      Attribute{"mode", AttributeType::kString, "How a bin's samples combine."}.one_of({"avg", "max"}));
+  Schema schema =
+      align_schema(Attribute{"mode", AttributeType::kString, "How a bin's samples combine."}.one_of(
+          {"avg", "max"}));
   schema.name = "MMCVRoiAlign";
   schema.doc = "The mean or the maximum of bilinear samples in each bin of a box.";
   schema.inputs = {features_port(), upright_rois_port()};

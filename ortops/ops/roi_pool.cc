@@ -59,12 +59,11 @@ Schema roi_pool_schema() {
   schema.doc = "Fast R-CNN's maximum over whole cells in each bin of a box.";
   schema.domains = {"ortops"};
   schema.inputs = {features_port().with_gradient(), upright_rois_port()};
-  schema.outputs = {pooled_port("pooled_h", "pooled_w"),
-                    Port{"argmaxes",
-                         PortType::kInt32,
-                         {"R", "C", "pooled_h", "pooled_w"},
-                         "h * W + w of each maximum, or -1."}
-                        .optional()};
+  schema.outputs = {pooled_port("pooled_h", "pooled_w"), Port{"argmaxes",
+                                                              PortType::kInt32,
+                                                              {"R", "C", "pooled_h", "pooled_w"},
+                                                              "h * W + w of each maximum, or -1."}
+                                                             .optional()};
   schema.attributes = {
       height_attribute("pooled_h").defaults_to(int64_t{1}),
       width_attribute("pooled_w").defaults_to(int64_t{1}),

@@ -17,8 +17,10 @@ class RotatedFeatureAlign final : public Operator {
   std::vector<Shape> infer(const Tensors& inputs) const override {
     const Shape& shape = inputs[0].shape;
     // Each cell samples its own position, which float32 must hold exactly.
-    if (greater(shape[2], shape[3]) > 1 << 24 || (is_known(shape[2]) && shape[2] * shape[3] > INT32_MAX)) {
-      fail("X has shape ", to_string(shape), ", but its sides are limited to 2^24, and its planes to 2^31 - 1");
+    if (greater(shape[2], shape[3]) > 1 << 24 ||
+        (is_known(shape[2]) && shape[2] * shape[3] > INT32_MAX)) {
+      fail("X has shape ", to_string(shape),
+           ", but its sides are limited to 2^24, and its planes to 2^31 - 1");
     }
     return {shape};
   }

@@ -21,7 +21,8 @@ void write_rows(const std::vector<T>& values, const Tensors& outputs, size_t ind
 class Nms final : public Operator {
  public:
   explicit Nms(const Attributes& attributes)
-      : iou_threshold_(attributes.real("iou_threshold")), offset_(float(attributes.integer("offset"))) {}
+      : iou_threshold_(attributes.real("iou_threshold")),
+        offset_(float(attributes.integer("offset"))) {}
 
   std::vector<Shape> infer(const Tensors& /*inputs*/) const override { return {{kUnknown}}; }
 
@@ -136,7 +137,8 @@ Attribute offset_attribute() { return flag_attribute("offset", "Is added to ever
 }  // namespace
 
 Schema nms_schema() {
-  Schema schema = suppression_schema("NonMaxSuppression", "Greedy suppression of upright boxes.", create<Nms>);
+  Schema schema =
+      suppression_schema("NonMaxSuppression", "Greedy suppression of upright boxes.", create<Nms>);
   schema.inputs = one_class_inputs();
   schema.outputs = {kept_port()};
   schema.attributes = {iou_attribute(), offset_attribute()};
@@ -144,9 +146,12 @@ Schema nms_schema() {
 }
 
 Schema soft_nms_schema() {
-  Schema schema = suppression_schema("SoftNonMaxSuppression", "Suppression that lowers the scores of overlapping boxes.", create<SoftNms>);
+  Schema schema = suppression_schema("SoftNonMaxSuppression",
+                                     "Suppression that lowers the scores of overlapping boxes.",
+                                     create<SoftNms>);
   schema.inputs = one_class_inputs();
-  schema.outputs = {{"Y", PortType::kFeature, {"K", "5"}, "x1, y1, x2, y2, final score."}, kept_port()};
+  schema.outputs = {{"Y", PortType::kFeature, {"K", "5"}, "x1, y1, x2, y2, final score."},
+                    kept_port()};
   schema.attributes = {iou_attribute(), float_attribute("sigma", "The width of the Gaussian."),
                        float_attribute("min_score", "A box that falls below this is dropped."),
                        int_attribute("method", "0 naive, 1 linear, 2 Gaussian.").between(0, 2),
@@ -155,21 +160,27 @@ Schema soft_nms_schema() {
 }
 
 Schema nms_rotated_schema() {
-  Schema schema = per_class_schema("NMSRotated", "Greedy suppression of rotated boxes, for each image and class.", create<NmsRotated>);
-  schema.inputs = {{"boxes", PortType::kFeature, {"B", "N", "5"}, "cx, cy, w, h, radians clockwise."},
-                   class_scores_port()};
+  Schema schema = per_class_schema("NMSRotated",
+                                   "Greedy suppression of rotated boxes, for each image and class.",
+                                   create<NmsRotated>);
+  schema.inputs = {
+      {"boxes", PortType::kFeature, {"B", "N", "5"}, "cx, cy, w, h, radians clockwise."},
+      class_scores_port()};
   schema.outputs = {{"indices", PortType::kInt64, {"K", "3"}, "Image, class, box."}};
-  schema.attributes = {iou_attribute(), float_attribute("score_threshold", "Only boxes that score more take part.")};
+  schema.attributes = {iou_attribute(),
+                       float_attribute("score_threshold", "Only boxes that score more take part.")};
   return schema;
 }
 
 Schema nms_match_schema() {
-  Schema schema = per_class_schema("NMSMatch", "Which box suppresses which, for each image and class.", create<NmsMatch>);
+  Schema schema = per_class_schema(
+      "NMSMatch", "Which box suppresses which, for each image and class.", create<NmsMatch>);
   schema.inputs = {{"boxes", PortType::kFeature, {"B", "N", "4"}, "x1, y1, x2, y2."},
                    class_scores_port(),
                    {"iou_threshold", PortType::kFeature, {}, "One number."},
                    {"score_threshold", PortType::kFeature, {}, "One number."}};
-  schema.outputs = {{"indices", PortType::kInt64, {"K", "4"}, "Image, class, kept box, suppressed box."}};
+  schema.outputs = {
+      {"indices", PortType::kInt64, {"K", "4"}, "Image, class, kept box, suppressed box."}};
   return schema;
 }
 

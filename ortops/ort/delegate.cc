@@ -5,12 +5,15 @@
 namespace ortops::ort {
 namespace {
 
-Owned<OrtOpAttr> create_attribute(const OrtApi& api, const char* name, const AttributeValue& value) {
+Owned<OrtOpAttr> create_attribute(const OrtApi& api, const char* name,
+                                  const AttributeValue& value) {
   OrtOpAttr* created = nullptr;
   if (const auto* text = std::get_if<std::string>(&value)) {
-    check(api, api.CreateOpAttr(name, text->c_str(), int(text->size()), OpAttrType::kString, &created));
+    check(api,
+          api.CreateOpAttr(name, text->c_str(), int(text->size()), OpAttrType::kString, &created));
   } else if (const auto* list = std::get_if<std::vector<int64_t>>(&value)) {
-    check(api, api.CreateOpAttr(name, list->data(), int(list->size()), OpAttrType::kInts, &created));
+    check(api,
+          api.CreateOpAttr(name, list->data(), int(list->size()), OpAttrType::kInts, &created));
   } else {
     check(api, api.CreateOpAttr(name, &std::get<int64_t>(value), 1, OpAttrType::kInt, &created));
   }
@@ -32,8 +35,8 @@ Delegate::Delegate(const OrtApi& api, const OrtKernelInfo* info, const Delegatio
   OrtOp* op = nullptr;
   const Owned<OrtStatus> status(
       api.CreateOp(info, delegation.op_type, "", delegation.opset, type_names.data(), types.data(),
-                   int(types.size()), attributes.data(), int(attributes.size()), int(inputs_.size()),
-                   1, &op),
+                   int(types.size()), attributes.data(), int(attributes.size()),
+                   int(inputs_.size()), 1, &op),
       api.ReleaseStatus);
   op_.reset(op);
   if (status) {

@@ -74,14 +74,15 @@ void add_domains(const OrtApi& api, OrtSessionOptions* options) {
   for (const auto& entry : domains) all.insert(entry.first);
   const std::set<std::string> chosen = read_domains(api, options, kChosenDomains, all);
   if (!std::includes(all.begin(), all.end(), chosen.begin(), chosen.end())) {
-    fail(kChosenDomains, " is ", to_string(AttributeValue(join(chosen))),
-         ", but the domains are ", join(all));
+    fail(kChosenDomains, " is ", to_string(AttributeValue(join(chosen))), ", but the domains are ",
+         join(all));
   }
   // The runtime refuses options that hold a domain twice.
   std::set<std::string> registered = read_domains(api, options, kRegisteredDomains, {});
   const size_t before = registered.size();
   for (const std::string& name : chosen) {
-    if (registered.insert(name).second) check(api, api.AddCustomOpDomain(options, domains.at(name)));
+    if (registered.insert(name).second)
+      check(api, api.AddCustomOpDomain(options, domains.at(name)));
   }
   if (registered.size() > before) {
     check(api, api.AddSessionConfigEntry(options, kRegisteredDomains, join(registered).c_str()));

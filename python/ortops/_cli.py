@@ -23,13 +23,10 @@ def _accelerate(arguments: argparse.Namespace) -> int:
     for label, findings in [("changed", report.changed), ("left", report.left)]:
         for finding in findings:
             print(f"{label}: {_printable(finding)}")
-    print(
-        f"Wrote {_printable(arguments.output)}: {_count(report.changed, 'node')} changed, {len(report.left)} left."
-    )
+    counts = f"{_count(report.changed, 'node')} changed, {len(report.left)} left"
+    print(f"Wrote {_printable(arguments.output)}: {counts}.")
     if report.changed:
-        print(
-            "Open it with ortops.InferenceSession, or register the library that `ortops path` prints."
-        )
+        print("Open it with ortops.InferenceSession, or register the library at `ortops path`.")
     return 0
 
 

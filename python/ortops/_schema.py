@@ -79,7 +79,7 @@ class Description:
 
 
 def _schema(fields: dict[str, Any]) -> Schema:
-    parsed = {
+    parsed: dict[str, Any] = {
         "feature_types": [DType(code) for code in fields["feature_types"]],
         "inputs": [Port(**port) for port in fields["inputs"]],
         "outputs": [Port(**port) for port in fields["outputs"]],

@@ -33,10 +33,10 @@ struct Official<Result(Parameters...)> {
 template <class Result, class... Parameters>
 auto plain(Result (*)(Parameters...)) -> Result (*)(Parameters...);
 
-#define SPELLED(our, official)  \
-  template <>                   \
-  struct Official<our> {        \
-    using Type = official;      \
+#define SPELLED(our, official) \
+  template <>                  \
+  struct Official<our> {       \
+    using Type = official;     \
   };
 #define SAME_NAME(name) SPELLED(ours::name, ::name)
 #define ENUM(our, official) SPELLED(our, official) static_assert(sizeof(our) == sizeof(official));
@@ -44,7 +44,8 @@ auto plain(Result (*)(Parameters...)) -> Result (*)(Parameters...);
 #define FIELD(table, name) static_assert(offsetof(ours::table, name) == offsetof(::table, name));
 #define SLOT(table, name) \
   FIELD(table, name)      \
-  static_assert(std::is_same_v<OfficialType<decltype(ours::table::name)>, decltype(plain(::table{}.name))>);
+  static_assert(          \
+      std::is_same_v<OfficialType<decltype(ours::table::name)>, decltype(plain(::table{}.name))>);
 
 // clang-format off
 SAME_NAME(OrtAllocator) SAME_NAME(OrtApi) SAME_NAME(OrtCustomOp) SAME_NAME(OrtCustomOpDomain)

@@ -29,7 +29,8 @@ std::vector<T> read_array() {
 }
 
 OwnedTensor read_tensor() {
-  return {int32_t(read_number()), int32_t(read_number()), read_array<int64_t>(), read_array<char>()};
+  return {int32_t(read_number()), int32_t(read_number()), read_array<int64_t>(),
+          read_array<char>()};
 }
 
 Request read_request() {
@@ -66,16 +67,19 @@ Reply answer(Request& request, int32_t device, size_t callers) {
   if (request.create(&node) != ORTOPS_OK) return {ortops_last_error(), {}};
   std::vector<Reply> replies(callers);
   const auto call = [&](Reply& reply) {
-    if (request.run(node, device, size_t{1} << 30, reply.outputs) != ORTOPS_OK) reply = {ortops_last_error(), {}};
+    if (request.run(node, device, size_t{1} << 30, reply.outputs) != ORTOPS_OK)
+      reply = {ortops_last_error(), {}};
   };
   std::vector<std::thread> others;
-  for (size_t caller = 1; caller < callers; ++caller) others.emplace_back(call, std::ref(replies[caller]));
+  for (size_t caller = 1; caller < callers; ++caller)
+    others.emplace_back(call, std::ref(replies[caller]));
   call(replies[0]);
   for (std::thread& thread : others) thread.join();
   ortops_destroy(node);
   for (const Reply& reply : replies) {
     for (size_t index = 0; index < reply.outputs.size(); ++index) {
-      if (reply.outputs[index].bytes != replies[0].outputs.at(index).bytes) return {"callers disagree", {}};
+      if (reply.outputs[index].bytes != replies[0].outputs.at(index).bytes)
+        return {"callers disagree", {}};
     }
   }
   return replies[0];

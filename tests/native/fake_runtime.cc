@@ -56,29 +56,51 @@ const OrtApi* get_api(uint32_t /*version*/) {
   api.CreateStatus = [](ErrorCode, const char* text) { return new OrtStatus{text}; };
   api.GetErrorMessage = [](const OrtStatus* status) { return status->message.c_str(); };
   api.ReleaseStatus = [](OrtStatus* status) { delete status; };
-  api.HasSessionConfigEntry = [](const OrtSessionOptions*, const char*, int* has) { return give(has, 0); };
-  api.AddSessionConfigEntry = [](OrtSessionOptions*, const char*, const char*) -> OrtStatus* { return nullptr; };
-  api.CreateCustomOpDomain = [](const char*, OrtCustomOpDomain** out) { return give(out, new OrtCustomOpDomain); };
-  api.CustomOpDomain_Add = [](OrtCustomOpDomain* domain, const OrtCustomOp* op) { return give(&domain->ops.emplace_back(), op); };
-  api.AddCustomOpDomain = [](OrtSessionOptions* options, OrtCustomOpDomain* domain) { return give(&options->domains.emplace_back(), domain); };
+  api.HasSessionConfigEntry = [](const OrtSessionOptions*, const char*, int* has) {
+    return give(has, 0);
+  };
+  api.AddSessionConfigEntry = [](OrtSessionOptions*, const char*, const char*) -> OrtStatus* {
+    return nullptr;
+  };
+  api.CreateCustomOpDomain = [](const char*, OrtCustomOpDomain** out) {
+    return give(out, new OrtCustomOpDomain);
+  };
+  api.CustomOpDomain_Add = [](OrtCustomOpDomain* domain, const OrtCustomOp* op) {
+    return give(&domain->ops.emplace_back(), op);
+  };
+  api.AddCustomOpDomain = [](OrtSessionOptions* options, OrtCustomOpDomain* domain) {
+    return give(&options->domains.emplace_back(), domain);
+  };
   api.KernelInfoGetAttribute_int64 = [](const OrtKernelInfo* info, const char* name, int64_t* out) {
-    return info->attributes.count(name) != 0 ? give(out, info->attributes.at(name)) : new OrtStatus{"No attribute"};
+    return info->attributes.count(name) != 0 ? give(out, info->attributes.at(name))
+                                             : new OrtStatus{"No attribute"};
   };
   api.KernelInfo_GetOutputCount = [](const OrtKernelInfo*, size_t* out) { return give(out, 1); };
   api.KernelInfo_GetOutputName = [](const OrtKernelInfo*, size_t, char* name, size_t* size) {
     if (name != nullptr) std::copy_n("Y", 2, name);
     return give(size, 2);
   };
-  api.KernelContext_GetGPUComputeStream = [](const OrtKernelContext* run, void** out) { return give(out, run->stream); };
-  api.KernelContext_GetInputCount = [](const OrtKernelContext* run, size_t* out) { return give(out, run->inputs.size()); };
-  api.KernelContext_GetInput = [](const OrtKernelContext* run, size_t index, const OrtValue** out) { return give(out, &run->inputs.at(index)); };
-  api.KernelContext_GetOutput = [](OrtKernelContext* run, size_t, const int64_t* sizes, size_t rank, OrtValue** out) {
+  api.KernelContext_GetGPUComputeStream = [](const OrtKernelContext* run, void** out) {
+    return give(out, run->stream);
+  };
+  api.KernelContext_GetInputCount = [](const OrtKernelContext* run, size_t* out) {
+    return give(out, run->inputs.size());
+  };
+  api.KernelContext_GetInput = [](const OrtKernelContext* run, size_t index, const OrtValue** out) {
+    return give(out, &run->inputs.at(index));
+  };
+  api.KernelContext_GetOutput = [](OrtKernelContext* run, size_t, const int64_t* sizes, size_t rank,
+                                   OrtValue** out) {
     run->output.shape.assign(sizes, sizes + rank);
     run->output.data.resize(size_t(Tensor{nullptr, DType::kFloat32, run->output.shape}.size()));
     return give(out, &run->output);
   };
-  api.GetTensorMutableData = [](OrtValue* value, void** out) { return give(out, value->data.data()); };
-  api.GetTensorTypeAndShape = [](const OrtValue* value, OrtTensorTypeAndShapeInfo** out) { return give(out, new OrtTensorTypeAndShapeInfo{value->shape}); };
+  api.GetTensorMutableData = [](OrtValue* value, void** out) {
+    return give(out, value->data.data());
+  };
+  api.GetTensorTypeAndShape = [](const OrtValue* value, OrtTensorTypeAndShapeInfo** out) {
+    return give(out, new OrtTensorTypeAndShapeInfo{value->shape});
+  };
   api.ReleaseTensorTypeAndShapeInfo = [](OrtTensorTypeAndShapeInfo* info) { delete info; };
   api.GetTensorElementType = [](Info, DType* out) { return give(out, DType::kFloat32); };
   api.GetDimensionsCount = [](Info info, size_t* out) { return give(out, info->shape.size()); };
@@ -119,16 +141,21 @@ void run_checks() {
   void* kernel = nullptr;
   expect(op->CreateKernelV2(op, get_api(kApiVersion), &info, &kernel) == nullptr, "creates it");
   int stream = 0;
-  OrtKernelContext run{{{{1, 1, 2, 4}, {1, 7, 3, 4, 5, 6, 2, 0}}, {{2, 5}, {0, 0, 0, 3, 1, 9, 0, 0, 3, 1}}}, {}, &stream};
+  OrtKernelContext run{
+      {{{1, 1, 2, 4}, {1, 7, 3, 4, 5, 6, 2, 0}}, {{2, 5}, {0, 0, 0, 3, 1, 9, 0, 0, 3, 1}}},
+      {},
+      &stream};
   cuda_shim::expected_stream = reinterpret_cast<cudaStream_t>(&stream);
-  expect(op->KernelComputeV2(kernel, &run) == nullptr && cuda_shim::launches == 1, "launches on the run's stream");
+  expect(op->KernelComputeV2(kernel, &run) == nullptr && cuda_shim::launches == 1,
+         "launches on the run's stream");
   const std::vector<float>& y = run.output.data;
   expect(run.output.shape == Shape{2, 1, 1, 2} && y[0] == 7 && y[1] == 4, "pools the good row");
   expect(is_nan(y[2]) && is_nan(y[3]), "gives NaN for the bad row");
 
   cuda_shim::expected_stream = nullptr;
   const OrtStatus* failure = op->KernelComputeV2(kernel, &run);
-  expect(failure != nullptr && failure->message.find("RoIPool: CUDA:") == 0, "reports a failed launch");
+  expect(failure != nullptr && failure->message.find("RoIPool: CUDA:") == 0,
+         "reports a failed launch");
   delete failure;
   op->KernelDestroy(kernel);
 }

@@ -35,12 +35,16 @@ class Generator {
     Request request;
     request.name = terminated(schema.name);
     for (const ortops::Attribute& declared : schema.attributes) {
-      if (!rarely() && (declared.required || input_.ConsumeBool())) request.attributes.push_back(attribute(declared));
+      if (!rarely() && (declared.required || input_.ConsumeBool()))
+        request.attributes.push_back(attribute(declared));
     }
-    request.output_count = int32_t(rarely() ? between(-1, 3) : between(1, int64_t(schema.outputs.size())));
+    request.output_count =
+        int32_t(rarely() ? between(-1, 3) : between(1, int64_t(schema.outputs.size())));
     request.threads = int32_t(between(1, 3));
-    const DType feature = schema.feature_types[size_t(between(0, int64_t(schema.feature_types.size()) - 1))];
-    const int64_t extra = schema.inputs.back().arity == ortops::Arity::kVariadic ? between(0, 1) : 0;
+    const DType feature =
+        schema.feature_types[size_t(between(0, int64_t(schema.feature_types.size()) - 1))];
+    const int64_t extra =
+        schema.inputs.back().arity == ortops::Arity::kVariadic ? between(0, 1) : 0;
     for (size_t index = 0; index < schema.inputs.size() + size_t(extra); ++index) {
       request.inputs.push_back(input(schema.input(index), feature));
     }
@@ -70,32 +74,42 @@ class Generator {
  private:
   int64_t integer(int64_t low, int64_t high) {
     if (!rarely()) return between(low, high);
-    return input_.PickValueInArray<int64_t>({-1, 0, 9, 33, 65, 1 << 26, INT32_MAX, int64_t{1} << 31, int64_t{1} << 40, INT64_MAX, INT64_MIN});
+    return input_.PickValueInArray<int64_t>({-1, 0, 9, 33, 65, 1 << 26, INT32_MAX, int64_t{1} << 31,
+                                             int64_t{1} << 40, INT64_MAX, INT64_MIN});
   }
 
   double real() {
     const auto kind = input_.ConsumeIntegral<uint8_t>();
     if (kind < 200) return kind / 4.0 * (kind % 7 == 0 ? -1 : 1);
-    if (kind < 230) return std::ldexp(double(input_.ConsumeIntegral<int8_t>()), int(between(-30, 30)));
+    if (kind < 230)
+      return std::ldexp(double(input_.ConsumeIntegral<int8_t>()), int(between(-30, 30)));
     if (kind < 240) return input_.ConsumeFloatingPoint<double>();
-    return input_.PickValueInArray<double>({NAN, INFINITY, -INFINITY, 3e9, -3e9, FLT_MAX, -FLT_MAX, 0x1p30, -0x1p30, 1e-42});
+    return input_.PickValueInArray<double>(
+        {NAN, INFINITY, -INFINITY, 3e9, -3e9, FLT_MAX, -FLT_MAX, 0x1p30, -0x1p30, 1e-42});
   }
 
   OwnedAttribute attribute(const ortops::Attribute& declared) {
-    OwnedAttribute item{terminated(declared.name), rarely() ? int32_t(between(0, 8)) : int32_t(declared.type), 1, {}};
+    OwnedAttribute item{terminated(declared.name),
+                        rarely() ? int32_t(between(0, 8)) : int32_t(declared.type),
+                        1,
+                        {}};
     const auto type = AttributeType(item.type);
     if (type == AttributeType::kString) {
       const auto& choices = declared.choices;
-      const std::string text = choices.empty() || rarely() ? input_.ConsumeRandomLengthString(50) : choices[size_t(between(0, int64_t(choices.size()) - 1))];
+      const std::string text = choices.empty() || rarely()
+                                   ? input_.ConsumeRandomLengthString(50)
+                                   : choices[size_t(between(0, int64_t(choices.size()) - 1))];
       return {item.name, item.type, int32_t(text.size()), {text.begin(), text.end()}};
     }
     if (type == AttributeType::kInts) item.count = rarely() ? int32_t(between(0, 5)) : 2;
-    if (type == AttributeType::kFloats) item.count = rarely() ? int32_t(between(0, 20)) : int32_t(between(1, 2));
+    if (type == AttributeType::kFloats)
+      item.count = rarely() ? int32_t(between(0, 20)) : int32_t(between(1, 2));
     for (int32_t k = 0; k < item.count; ++k) {
       if (type == AttributeType::kFloat || type == AttributeType::kFloats) {
         append(item.values, input_.ConsumeBool() ? float(real()) : 1.0F);
       } else {
-        append(item.values, integer(int64_t(std::fmax(declared.low, 0)), int64_t(std::fmin(declared.high, 7))));
+        append(item.values,
+               integer(int64_t(std::fmax(declared.low, 0)), int64_t(std::fmin(declared.high, 7))));
       }
     }
     return item;
@@ -114,11 +128,15 @@ class Generator {
     if (port.arity == ortops::Arity::kOptional && input_.ConsumeBool()) return {};
     const std::vector<DType> dtypes = allowed_dtypes(port.type, feature);
     OwnedTensor tensor;
-    tensor.dtype = int32_t(rarely() ? DType::kInt32 : input_.ConsumeBool() ? dtypes.front() : dtypes.back());
+    tensor.dtype = int32_t(rarely()               ? DType::kInt32
+                           : input_.ConsumeBool() ? dtypes.front()
+                                                  : dtypes.back());
     tensor.channels_last = port.any_layout ? input_.ConsumeBool() : rarely();
     std::vector<const char*> names = port.dimensions;
-    if (names.empty() && port.type == ortops::PortType::kGeometry) names = {"R", "2K", "part_h", "part_w"};
-    if (names.empty() || rarely()) names.assign(size_t(between(0, 3)), input_.ConsumeBool() ? "1" : "W*");
+    if (names.empty() && port.type == ortops::PortType::kGeometry)
+      names = {"R", "2K", "part_h", "part_w"};
+    if (names.empty() || rarely())
+      names.assign(size_t(between(0, 3)), input_.ConsumeBool() ? "1" : "W*");
     for (const char* name : names) tensor.shape.push_back(size(name));
     fill(tensor, port.any_layout ? 7 : 64);
     // An empty tensor can have sizes that no memory would hold.
@@ -134,7 +152,8 @@ class Generator {
 
 void expect_named(OrtopsStatus status, const char* name) {
   if (status == ORTOPS_OK) return;
-  if (status == ORTOPS_FAILURE || std::strstr(ortops_last_error(), name) != ortops_last_error()) std::abort();
+  if (status == ORTOPS_FAILURE || std::strstr(ortops_last_error(), name) != ortops_last_error())
+    std::abort();
 }
 
 }  // namespace
@@ -143,7 +162,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   Generator generator(data, size);
   const auto& schemas = ortops::schemas();
   const ortops::Schema& schema = schemas[size_t(generator.between(0, int64_t(schemas.size()) - 1))];
-  // The CUDA shim is slow, and does not skip the samples of a huge box that are off the map.
+  // The CUDA shim is slow, so it is fuzzed only on request.
   const int32_t device = std::getenv("ORTOPS_FUZZ_CUDA") != nullptr ? 1 : 0;
   const auto wanted = uint64_t(generator.between(0, 7));
   Request request = generator.request(schema);

@@ -15,8 +15,12 @@ struct OwnedTensor {
   std::vector<int64_t> shape;
   std::vector<char> bytes;
 
-  size_t size_in_bytes() const { return ortops::Tensor{nullptr, ortops::DType(dtype), shape}.bytes(); }
-  OrtopsTensor view() { return {bytes.data(), shape.data(), int32_t(shape.size()), dtype, channels_last}; }
+  size_t size_in_bytes() const {
+    return ortops::Tensor{nullptr, ortops::DType(dtype), shape}.bytes();
+  }
+  OrtopsTensor view() {
+    return {bytes.data(), shape.data(), int32_t(shape.size()), dtype, channels_last};
+  }
 };
 
 struct OwnedAttribute {
@@ -45,11 +49,13 @@ struct Request {
   }
 
   // An output of more than `most_bytes` fails to be allocated.
-  OrtopsStatus run(const OrtopsNode* node, int32_t device, size_t most_bytes, std::vector<OwnedTensor>& outputs) {
+  OrtopsStatus run(const OrtopsNode* node, int32_t device, size_t most_bytes,
+                   std::vector<OwnedTensor>& outputs) {
     std::pair<size_t, std::vector<OwnedTensor>*> state{most_bytes, &outputs};
     const OrtopsAllocate allocate = [](void* opaque, int32_t /*index*/, OrtopsTensor* output) {
       const auto [most, list] = *static_cast<decltype(state)*>(opaque);
-      OwnedTensor tensor{output->dtype, output->channels_last, {output->shape, output->shape + output->rank}, {}};
+      OwnedTensor tensor{
+          output->dtype, output->channels_last, {output->shape, output->shape + output->rank}, {}};
       if (tensor.size_in_bytes() > most) return 0;
       // Not zeros, so that an element that is never written shows.
       tensor.bytes.assign(tensor.size_in_bytes(), 0x55);

@@ -45,7 +45,7 @@ def test_gradients(runner, op, seed):
     case = seeded(op, seed + 1000)
     outputs, backward = reference.evaluate(case)
     dtype = DTYPES[(seed + 1000) % len(DTYPES)]
-    # Small enough that sums over hundreds of channels and bins stay near 1, where errors are measured.
+    # Errors are measured against 1, so sums over hundreds of channels and bins are kept near it.
     dy = (np.random.default_rng(seed).standard_normal(outputs[0].shape) / 8).astype(dtype)
     want = backward(dy)
     got = runner.backward(case, dy, want)

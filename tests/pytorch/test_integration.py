@@ -3,6 +3,7 @@
 import copy
 import os
 import pickle
+import sys
 import threading
 from pathlib import Path
 
@@ -12,16 +13,9 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from ortops import export as ops
 from support.exporting import dynamic_shapes
-from support.torch_cases import FUNCTIONS, boxes, features
+from support.torch_cases import FUNCTIONS, boxes, features, with_gradients
 
 each_function = pytest.mark.parametrize("function", FUNCTIONS.values(), ids=FUNCTIONS)
-
-
-def with_gradients(module, inputs):
-    output = module(*inputs)
-    learned = [tensor for tensor in inputs if tensor.requires_grad]
-    weights = torch.linspace(-1, 1, output.numel()).reshape(output.shape).to(output.dtype)
-    return output, *torch.autograd.grad(output, learned, weights)
 
 
 class Recorder(TorchDispatchMode):
@@ -177,8 +171,6 @@ def test_forked_workers_follow_set_num_threads():
 
 def test_the_gil_is_released():
     """With no switch interval to speak of, another thread can run only if the call lets it."""
-    import sys
-
     x, rois = features(1, 40, 40, channels=256), boxes(300, turn=90)
     ticks, done = [], threading.Event()
 
@@ -199,3 +191,20 @@ def test_the_gil_is_released():
         done.set()
         thread.join()
     assert during > 10
+
+
+def test_deterministic_mode_is_honoured_as_by_pytorchs_own_operators():
+    from ortops.export._operator import _alert_not_deterministic
+
+    _alert_not_deterministic("roi_pool_backward")
+    try:
+        torch.use_deterministic_algorithms(True)
+        function = FUNCTIONS["roi_pool"]
+        with_gradients(function.module(), function.requiring_gradients(function.inputs()))
+        with pytest.raises(RuntimeError, match="roi_pool_backward does not have a deterministic"):
+            _alert_not_deterministic("roi_pool_backward")
+        torch.use_deterministic_algorithms(True, warn_only=True)
+        with pytest.warns(UserWarning, match="does not have a deterministic"):
+            _alert_not_deterministic("roi_pool_backward")
+    finally:
+        torch.use_deterministic_algorithms(False)

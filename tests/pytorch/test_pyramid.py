@@ -4,7 +4,9 @@ import pytest
 import torch
 import torchvision
 
+import ortops
 from ortops import export as ops
+from support import detectors
 from support.exporting import EXPORTERS, assert_matches_eager, custom_nodes
 from support.torch_cases import Call
 
@@ -51,3 +53,13 @@ def test_export_keeps_levels_that_the_sample_does_not_hit(export, rotated):
     assert len(list(custom_nodes(model.graph))) == 1
     maps, boxes = scene((4, 8, 16), 320, 192, (30,))
     assert_matches_eager(model, Call(pool), (*boxes, *maps))
+
+
+def test_a_whole_detector_gives_the_same_detections(tmp_path):
+    image = torch.rand(3, 96, 128, generator=torch.Generator().manual_seed(0))
+    model = detectors.detector("fasterrcnn_mobilenet_v3_large_fpn", image, proposals=50)
+    detectors.export(detectors.with_our_poolers(model), image, tmp_path / "detector.onnx")
+    got = ortops.InferenceSession(tmp_path / "detector.onnx").run(None, {"image": image.numpy()})
+    want = list(model([image])[0].values())
+    assert len(want[0]) > 0
+    torch.testing.assert_close(list(map(torch.from_numpy, got)), want, rtol=1e-3, atol=1e-3)

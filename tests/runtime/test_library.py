@@ -14,6 +14,7 @@ import pytest
 
 import ortops
 from support.cases import ROOT, assert_outputs, load_golden
+from support.commands import run_pytest
 from support.models import feeds, model_of, session_options
 
 GOLDEN = load_golden("RRoIAlign/mxnet_text_strip")
@@ -51,7 +52,8 @@ def test_it_works_alone_in_an_empty_folder(tmp_path):
 
 
 def test_importing_loads_no_heavy_package():
-    code = "import sys, ortops; ortops.info(); print({'torch', 'onnx', 'onnxruntime', 'numpy'} & {*sys.modules})"
+    heavy = {"torch", "onnx", "onnxruntime", "numpy"}
+    code = f"import sys, ortops; ortops.info(); print({heavy} & set(sys.modules))"
     assert python(code) == "set()\n"
 
 
@@ -135,17 +137,4 @@ def test_an_unknown_instruction_set_is_an_error():
 
 @pytest.mark.parametrize("cap", ["avx2", "baseline"])
 def test_the_operators_on_narrower_instruction_sets(cap):
-    command = [
-        sys.executable,
-        "-m",
-        "pytest",
-        "-q",
-        "-x",
-        "-p",
-        "no:cacheprovider",
-        "tests/operators",
-    ]
-    result = subprocess.run(
-        command, cwd=ROOT, capture_output=True, text=True, env=os.environ | {"ORTOPS_MAX_ISA": cap}
-    )
-    assert result.returncode == 0, result.stdout
+    run_pytest("tests/operators", ORTOPS_MAX_ISA=cap)

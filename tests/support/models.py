@@ -1,7 +1,7 @@
 """Builds small ONNX models, and sessions for them."""
 
 import onnxruntime
-from onnx import helper
+from onnx import helper, numpy_helper
 
 import ortops
 from ortops._schema import describe
@@ -48,3 +48,23 @@ def session_options(threads=1):
 
 def session_for(model, threads=1, providers=("CPUExecutionProvider",)):
     return ortops.InferenceSession(model.SerializeToString(), session_options(threads), providers)
+
+
+def between_convolutions(case, weights):
+    """Conv, the case's node, Conv. Sizes other than the channels are symbols."""
+    x, *others = feeds(case)
+    nodes = [
+        helper.make_node("Conv", [x, "first"], ["features"]),
+        node_of(case, ["features", *others], ["pooled"]),
+        helper.make_node("Conv", ["pooled", "second"], ["y"]),
+    ]
+    inputs = [
+        value_info(
+            name, array, ["N", array.shape[1], "H", "W"] if name == x else ["R", *array.shape[1:]]
+        )
+        for name, array in feeds(case).items()
+    ]
+    initializers = [numpy_helper.from_array(weights, name) for name in ("first", "second")]
+    return make_model(
+        nodes, inputs, [value_info("y", weights, [None] * 4)], initializer=initializers
+    )

@@ -19,6 +19,13 @@ def boxes(count, images=1, turn=0):
     return torch.cat(rotated if turn else [index, start, start + sides], dim=1)
 
 
+def with_gradients(module, inputs):
+    output = module(*inputs)
+    learned = [tensor for tensor in inputs if tensor.requires_grad]
+    weights = torch.linspace(-1, 1, output.numel(), device=output.device).reshape(output.shape)
+    return output, *torch.autograd.grad(output, learned, weights.to(output.dtype))
+
+
 class Call(torch.nn.Module):
     def __init__(self, function):
         super().__init__()

@@ -20,8 +20,8 @@ struct PackedGroup {
                                        : load(pixel + k * kWidth);
   }
   ORTOPS_INLINE void write(T* pixel, int k, Value value) const {
-    kPartial && k == kCount - 1 ? store_first(pixel + k * kWidth, value, last_lanes)
-                                : store(pixel + k * kWidth, value);
+    kPartial&& k == kCount - 1 ? store_first(pixel + k * kWidth, value, last_lanes)
+                               : store(pixel + k * kWidth, value);
   }
   static ORTOPS_INLINE Value read_row(const T* row, int k) { return load(row + k * kWidth); }
   static ORTOPS_INLINE void write_row(T* row, int k, Value value) {

@@ -31,8 +31,8 @@ constexpr Kernels<S> kernels_for() {
   return table;
 }
 
-constexpr KernelSet kKernelSet = {ORTOPS_ISA_NAME, kernels_for<Half>(), kernels_for<float>(),
-                                  kernels_for<double>(), finish_streaming, find_touching};
+constexpr KernelSet kKernelSet = {ORTOPS_ISA_NAME,       kernels_for<Half>(), kernels_for<float>(),
+                                  kernels_for<double>(), finish_streaming,    find_touching};
 
 }  // namespace
 

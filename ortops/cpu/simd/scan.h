@@ -55,24 +55,25 @@ void scan_strip(const Columns strip, const S* x, S* y, int64_t* indices) {
   alignas(64) Index<T> where[kStripLines];
   fill_strip(best, strip.lines, scan_seed<T>(kMinimum));
   if constexpr (kIndices) fill_strip(where, strip.lines, Index<T>(0));
-  sweep<T>(strip, strip.reverse, [&](int64_t at, int64_t step, int64_t line, int lanes) ORTOPS_LAMBDA {
-    const Vec<T> value = load_first(x + at, lanes);
-    const auto takes = takes_over<kMinimum>(value, load(best + line));
-    const Vec<T> result = xsimd::select(takes, value, load(best + line));
-    store(best + line, result);
-    store_first(y + at, result, lanes);
-    if constexpr (kIndices) {
-      const auto index = select_index<T>(takes, Vec<Index<T>>(Index<T>(step)), load(where + line));
-      store(where + line, index);
-      store_indices(indices + at, index, lanes);
-    }
-  });
+  sweep<T>(strip, strip.reverse,
+           [&](int64_t at, int64_t step, int64_t line, int lanes) ORTOPS_LAMBDA {
+             const Vec<T> value = load_first(x + at, lanes);
+             const auto takes = takes_over<kMinimum>(value, load(best + line));
+             const Vec<T> result = xsimd::select(takes, value, load(best + line));
+             store(best + line, result);
+             store_first(y + at, result, lanes);
+             if constexpr (kIndices) {
+               const auto index =
+                   select_index<T>(takes, Vec<Index<T>>(Index<T>(step)), load(where + line));
+               store(where + line, index);
+               store_indices(indices + at, index, lanes);
+             }
+           });
 }
 
 // One line, one element at a time.
 template <bool kMinimum, class S>
-void scan_line(const Columns& line, const S* x, S* y,
-               int64_t* indices) {
+void scan_line(const Columns& line, const S* x, S* y, int64_t* indices) {
   auto best = scan_seed<Compute<S>>(kMinimum);
   int64_t where = 0;
   for (int64_t visited = 0; visited < line.length; ++visited) {
@@ -170,8 +171,7 @@ ORTOPS_INLINE void scan_row(int64_t length, const S* x, S* y, int64_t* indices) 
   });
   // Carrying NaN forward would double the work above, so the rare row that has one is redone.
   if (xsimd::any(met_nan)) {
-    scan_line<kMinimum>({length, 1, 1, kReverse, kMinimum}, x, y,
-                        indices);
+    scan_line<kMinimum>({length, 1, 1, kReverse, kMinimum}, x, y, indices);
   }
 }
 
@@ -215,12 +215,13 @@ void scan_columns_backward(const Columns& columns, const S* x, const S* dy, T* d
       store_first(dx + first + at, xsimd::select(takes, Vec<T>(1), zero), lanes);
     });
     fill_strip(state, strip.lines, T(0));
-    sweep<T>(strip, !strip.reverse, [&](int64_t at, int64_t, int64_t line, int lanes) ORTOPS_LAMBDA {
-      const auto marked = load_first(dx + first + at, lanes) != zero;
-      const Vec<T> gathered = load(state + line) + load_first(dy + first + at, lanes);
-      store(state + line, xsimd::select(marked, zero, gathered));
-      store_first(dx + first + at, xsimd::select(marked, gathered, zero), lanes);
-    });
+    sweep<T>(strip, !strip.reverse,
+             [&](int64_t at, int64_t, int64_t line, int lanes) ORTOPS_LAMBDA {
+               const auto marked = load_first(dx + first + at, lanes) != zero;
+               const Vec<T> gathered = load(state + line) + load_first(dy + first + at, lanes);
+               store(state + line, xsimd::select(marked, zero, gathered));
+               store_first(dx + first + at, xsimd::select(marked, gathered, zero), lanes);
+             });
   });
 }
 

@@ -14,8 +14,9 @@ inline int64_t find_touching(const Bounds& bounds, int64_t query, int64_t begin,
   const Vec<float> bottom(bounds.bottom[query]);
   int64_t count = 0;
   for (int64_t first = begin - begin % kWidth; first < end; first += kWidth) {
-    const auto touches = (load(bounds.left + first) <= right) & (load(bounds.right + first) >= left) &
-                         (load(bounds.top + first) <= bottom) & (load(bounds.bottom + first) >= top);
+    const auto touches =
+        (load(bounds.left + first) <= right) & (load(bounds.right + first) >= left) &
+        (load(bounds.top + first) <= bottom) & (load(bounds.bottom + first) >= top);
     int64_t index = first;
     for (uint64_t lanes = touches.mask(); lanes != 0; lanes >>= 1, ++index) {
       if ((lanes & 1) != 0 && index >= begin && index < end) found[count++] = index;

@@ -54,8 +54,9 @@ void pack(Matrix<const S> from, Matrix<Compute<S>> to, int64_t channels, int64_t
   for (int64_t c = 0; c < channels; c += kSide) {
     const auto rows = int(lesser(kSide, channels - c));
     for (int64_t p = 0; p < pixels; p += kSide) {
-      move_tile<false, true>(from.data + c * from.stride + p, from.stride, to.data + p * to.stride + c, to.stride, rows, int(lesser(kSide, pixels - p)),
-          ahead);
+      move_tile<false, true>(from.data + c * from.stride + p, from.stride,
+                             to.data + p * to.stride + c, to.stride, rows,
+                             int(lesser(kSide, pixels - p)), ahead);
     }
   }
 }
@@ -66,13 +67,15 @@ void unpack(Matrix<const Compute<S>> from, Matrix<S> to, int64_t channels, int64
   for (int64_t c = 0; c < channels; c += kSide) {
     const auto columns = int(lesser(kSide, channels - c));
     for (int64_t p = 0; p < pixels; p += kSide) {
-      move_tile<kAdds, false>(from.data + p * from.stride + c, from.stride, to.data + c * to.stride + p,
-                       to.stride, int(lesser(kSide, pixels - p)), columns, 0);
+      move_tile<kAdds, false>(from.data + p * from.stride + c, from.stride,
+                              to.data + c * to.stride + p, to.stride,
+                              int(lesser(kSide, pixels - p)), columns, 0);
     }
   }
 }
 
-// For an output whose rows follow each other. Each tile's rows are joined in L1, and leave as one run.
+// For an output whose rows follow each other. Each tile's rows are joined in L1, and leave as one
+// run.
 template <class S>
 void unpack_streaming(Matrix<const Compute<S>> from, S* to, int64_t channels, int64_t pixels) {
   alignas(64) S staged[kMaxLanes * kPieceBins];

@@ -17,7 +17,7 @@
 #endif
 
 // Lambdas in inner loops must be inlined, or their vectors go through memory.
-#if defined(__GNUC__)
+#ifdef __GNUC__
 #define ORTOPS_LAMBDA __attribute__((always_inline))
 #else
 #define ORTOPS_LAMBDA
@@ -74,13 +74,13 @@ ORTOPS_INLINE xsimd::batch_bool<T> first_lanes(int count) {
 template <class E>
 ORTOPS_INLINE void advance(E*& pointer, int64_t stride) {
   pointer += stride;
-#if defined(__GNUC__)
+#ifdef __GNUC__
   asm("" : "+r"(pointer));
 #endif
 }
 
 ORTOPS_INLINE void prefetch([[maybe_unused]] const void* base, [[maybe_unused]] int64_t bytes = 0) {
-#if defined(__GNUC__)
+#ifdef __GNUC__
   // The address may lie outside the tensor, which only integer arithmetic may express.
   // NOLINTNEXTLINE(performance-no-int-to-ptr)
   __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(base) + bytes));
@@ -156,7 +156,8 @@ ORTOPS_INLINE Vec<Compute<S>> load_first(const S* from, int count) {
 #endif
   if (count == kLanes<T>) return load(from);
   S lanes[kLanes<T>];
-  unroll<kLanes<T>>([&](auto lane) ORTOPS_LAMBDA { lanes[lane] = lane < count ? from[lane] : S{}; });
+  unroll<kLanes<T>>([&](auto lane)
+                        ORTOPS_LAMBDA { lanes[lane] = lane < count ? from[lane] : S{}; });
   return load(lanes);
 #endif
 }
@@ -194,7 +195,8 @@ ORTOPS_INLINE void stream(void* to, const void* from, int64_t bytes) {
   const int64_t end = head + (bytes - head) / 64 * 64;
   if (head > 0) memcpy(target, source, size_t(head));
   for (int64_t at = head; at < end; at += sizeof(Vec<float>)) {
-    ORTOPS_X86(stream_ps)(reinterpret_cast<float*>(target + at), load(reinterpret_cast<const float*>(source + at)));
+    ORTOPS_X86(stream_ps)(reinterpret_cast<float*>(target + at),
+                          load(reinterpret_cast<const float*>(source + at)));
   }
   if (end < bytes) memcpy(target + end, source + end, size_t(bytes - end));
 #else
@@ -222,10 +224,12 @@ ORTOPS_INLINE void transpose(Vec<T> (&tile)[kLanes<T>]) {
         constexpr bool kInQuarter = kDistance < kLanes<T> / 4;
         if constexpr (kIsFloat<T>) {
           tile[row] = kInQuarter ? _mm512_shuffle_ps(a, b, 0x88) : _mm512_shuffle_f32x4(a, b, 0x88);
-          tile[row + kDistance] = kInQuarter ? _mm512_shuffle_ps(a, b, 0xdd) : _mm512_shuffle_f32x4(a, b, 0xdd);
+          tile[row + kDistance] =
+              kInQuarter ? _mm512_shuffle_ps(a, b, 0xdd) : _mm512_shuffle_f32x4(a, b, 0xdd);
         } else {
           tile[row] = kInQuarter ? _mm512_unpacklo_pd(a, b) : _mm512_shuffle_f64x2(a, b, 0x88);
-          tile[row + kDistance] = kInQuarter ? _mm512_unpackhi_pd(a, b) : _mm512_shuffle_f64x2(a, b, 0xdd);
+          tile[row + kDistance] =
+              kInQuarter ? _mm512_unpackhi_pd(a, b) : _mm512_shuffle_f64x2(a, b, 0xdd);
         }
       }
     });

@@ -37,7 +37,8 @@ void max_group(const Group group, const Windows& windows, const T* from, int64_t
       const T* pixel = from + line;
       for (int32_t column = x.begin; column < x.end; ++column, pixel += pixel_stride) {
         const Vec<Index<T>> position(Index<T>(row * windows.position_step + column));
-        unroll<kCount>([&](auto k) ORTOPS_LAMBDA { maxima[k].see(group.read(pixel, k), position); });
+        unroll<kCount>([&](auto k)
+                           ORTOPS_LAMBDA { maxima[k].see(group.read(pixel, k), position); });
       }
     }
     unroll<kCount>([&](auto k) ORTOPS_LAMBDA {
@@ -94,8 +95,8 @@ void max_planar(const Windows& windows, Pixels<const S> from, Matrix<T> results,
     for (int64_t c = 0; c < from.channels; ++c) {
       for (int bin = 0; bin < windows.bins; ++bin) {
         const int64_t slot = bin * results.stride + c;
-        max_in_plane<argmax>(from.data + c * from.channel_stride, windows.index.row_step, windows.x[bin],
-                             windows.y[bin], results.data + slot,
+        max_in_plane<argmax>(from.data + c * from.channel_stride, windows.index.row_step,
+                             windows.x[bin], windows.y[bin], results.data + slot,
                              argmax ? argmaxes + slot : nullptr);
       }
     }

@@ -42,7 +42,7 @@ def _our_schema(node: NodeProto) -> Schema | None:
 def _our_problems(site: Site, schema: Schema) -> Iterator[str]:
     node, opset = site.node, describe().opset
     if site.opset(node.domain) != opset:
-        yield f"its domain is not imported at version {opset}; add ('{node.domain}', {opset}) to opset_import"
+        yield f"its domain needs version {opset}; put ('{node.domain}', {opset}) in opset_import"
     names = [attribute.name for attribute in schema.attributes]
     for attribute in node.attribute:
         if attribute.name not in names:
@@ -143,7 +143,10 @@ class _Prober:
         # Any other error may come from the types that were guessed, or from the missing context.
         elif "NOT_IMPLEMENTED" in error and all(dtypes):
             names = ", ".join(onnx.TensorProto.DataType.Name(dtype).lower() for dtype in dtypes)
-            yield f"ONNX Runtime has no CPU kernel for it on ({names}); cast to float32 around it, or export at another opset"
+            yield (
+                f"ONNX Runtime has no CPU kernel for it on ({names}); "
+                "cast to float32 around it, or export at another opset"
+            )
         elif match := re.search(r"it runs on the built-in .*? or later", error):
             yield f"{match[0]}; upgrade ONNX Runtime"
 

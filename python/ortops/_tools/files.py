@@ -57,7 +57,7 @@ def save_copy(model: ModelProto, source: Path, target: Path) -> None:
         raise ValueError(f"cannot read the external data of {source}: {error}") from None
     try:
         with tempfile.TemporaryDirectory(dir=target.parent, prefix=".ortops-") as folder:
-            # onnx's own function looks for the name in the working directory, and refuses it if found.
+            # save_as_external_data would refuse a name that exists in the working directory.
             for tensor in external_data_helper._get_all_tensors(model) if source_data else ():
                 if len(tensor.raw_data) >= 1024:
                     external_data_helper.set_external_data(tensor, written[0].name)

@@ -95,7 +95,10 @@ def _op_schema(schema: Schema, domain: str) -> OpSchema:
         type_constraints=[(name, allowed, "") for name in sorted(names)],
         attributes=[
             OpSchema.Attribute(
-                item.name, OpSchema.AttrType(item.type), item.doc, required=item.required
+                item.name,
+                getattr(OpSchema.AttrType, item.type.name),
+                item.doc,
+                required=item.required,
             )
             for item in schema.attributes
         ],

@@ -61,7 +61,8 @@ cudaError_t cudaMemsetAsync(void* memory, int value, size_t bytes, cudaStream_t 
 void __syncthreads();
 
 template <class Arguments>
-cudaError_t cudaLaunchKernelEx(const cudaLaunchConfig_t* config, void (*kernel)(Arguments), const Arguments& arguments) {
+cudaError_t cudaLaunchKernelEx(const cudaLaunchConfig_t* config, void (*kernel)(Arguments),
+                               const Arguments& arguments) {
   static_assert(sizeof(Arguments) <= 4096, "CUDA's limit on a kernel's parameters");
   return cuda_shim::run_grid(*config, [&] { kernel(arguments); });
 }

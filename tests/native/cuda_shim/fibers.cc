@@ -53,12 +53,14 @@ Continuation scheduler;
 const std::function<void()>* thread_body = nullptr;
 
 // Uninstrumented, or the sanitizer would take the jump for an exception and forget the stack.
-__attribute__((noinline, no_sanitize("address"), disable_sanitizer_instrumentation)) void jump(void** registers) {
+__attribute__((noinline, no_sanitize("address"), disable_sanitizer_instrumentation)) void jump(
+    void** registers) {
   __builtin_longjmp(registers, 1);
 }
 
 // Not inlined, since a function that calls __builtin_setjmp saves its caller's registers.
-__attribute__((noinline)) void switch_to(Continuation& from, Continuation& to, ucontext_t* start = nullptr) {
+__attribute__((noinline)) void switch_to(Continuation& from, Continuation& to,
+                                         ucontext_t* start = nullptr) {
   if (__builtin_setjmp(from.registers) == 0) {
     __sanitizer_start_switch_fiber(nullptr, to.stack, to.stack_bytes);
     start != nullptr ? void(setcontext(start)) : jump(to.registers);

@@ -1,0 +1,171 @@
+"""The C++ under sanitizers, on other processors, and against ONNX Runtime's own headers."""
+
+import functools
+import re
+
+import numpy as np
+import onnx
+import pytest
+
+import ortops
+from support.cases import ROOT, Case, assert_outputs, load_golden
+from support.commands import run, run_pytest
+from support.driver import DriverRunner
+from support.models import make_model, node_of, value_info
+
+pytestmark = pytest.mark.native
+
+GOLDEN_TESTS = "tests/operators/test_golden.py"
+
+
+@functools.cache
+def program(preset, name):
+    run("cmake", "--preset", preset)
+    run("cmake", "--build", f"build/{preset}", "--target", name)
+    return ROOT / "build" / preset / "tests" / "native" / name
+
+
+@pytest.mark.parametrize("cap", ["avx512", "avx2", "baseline"])
+def test_the_cpu_kernels_under_address_and_undefined_behaviour_sanitizers(cap):
+    run_pytest("tests/operators", f"--runner={program('asan', 'driver')} 0 1", ORTOPS_MAX_ISA=cap)
+
+
+def test_the_cuda_kernels_on_the_host():
+    run_pytest("tests/operators", f"--runner={program('asan', 'driver')} 1 1")
+
+
+def test_the_shim_catches_a_planted_read_out_of_bounds(tmp_path):
+    with (tmp_path / "report").open("w") as report:
+        planted = DriverRunner(f"{program('asan', 'planted_driver')} 1 1", stderr=report)
+        with pytest.raises(ChildProcessError):
+            planted.forward(load_golden("MMCVCornerPool/mmcv_right").case)
+    assert re.search("heap-buffer-overflow.*scan_rows", (tmp_path / "report").read_text(), re.S)
+
+
+def test_the_shim_catches_a_planted_missing_barrier():
+    golden, planted = (
+        load_golden("RoIPool/caffe2_basic"),
+        DriverRunner(f"{program('asan', 'planted_driver')} 1 1"),
+    )
+    got = planted.forward(golden.case)
+    planted.close()
+    with pytest.raises(AssertionError, match="Mismatched elements"):
+        assert_outputs(golden.case, got, golden.outputs)
+
+
+def test_the_adapters_cuda_branch():
+    assert "ok: reports a failed launch" in run(program("asan", "fake_runtime"))
+
+
+def test_a_build_without_cuda_says_how_to_get_it():
+    runner = DriverRunner(f"{program('tsan', 'driver')} 1 1")
+    with pytest.raises(ValueError, match="reinstall with ORTOPS_CUDA=ON"):
+        runner.forward(load_golden("RoIPool/caffe2_basic").case)
+    runner.close()
+
+
+def test_concurrent_callers_under_thread_sanitizer():
+    # Its shadow memory needs the address space to be laid out as it expects.
+    run_pytest(
+        "tests/operators/test_properties.py", f"--runner=setarch -R {program('tsan', 'driver')} 0 3"
+    )
+
+
+def test_a_short_fuzzing_run(tmp_path):
+    options = "-seed=1", "-runs=60000", "-max_len=1500", "-len_control=0", "-timeout=60"
+    assert "Done 60000 runs" in run(program("asan", "fuzz"), *options, cwd=tmp_path)
+
+
+@pytest.mark.slow
+def test_neon_under_qemu():
+    run_pytest(
+        "tests/operators",
+        f"--runner=qemu-aarch64 -L /usr/aarch64-linux-gnu {program('aarch64', 'driver')} 0 1",
+    )
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("preset", ["gcc", "clang"])
+@pytest.mark.parametrize("processor", ["Opteron_G2", "Haswell"])
+def test_release_builds_on_older_processors(preset, processor):
+    """An instruction that leaked from a wider object into common code would be illegal here."""
+    run_pytest(
+        GOLDEN_TESTS, f"--runner=qemu-x86_64 -cpu {processor} {program(preset, 'driver')} 0 1"
+    )
+
+
+@pytest.fixture(scope="module")
+def official():
+    """conda-forge's onnxruntime-cpp, as its folder and the compiler's flag for its headers."""
+    prefix = ROOT / "build" / "onnxruntime-cpp"
+    if not prefix.exists():
+        run(
+            "micromamba",
+            "create",
+            "-y",
+            "-p",
+            prefix,
+            "-c",
+            "conda-forge",
+            "onnxruntime-cpp=1.20.1=*cpu",
+        )
+    return prefix, f"-I{next(prefix.rglob('onnxruntime_c_api.h')).parent}"
+
+
+def test_the_abi_declarations_match_the_official_header(official, tmp_path):
+    tables = re.findall(r"struct (\w+) \{(.*?)\n\};", (ROOT / "ortops/ort/abi.h").read_text(), re.S)
+    slots = [
+        f"SLOT({table}, {name})"
+        for table, body in tables
+        for name in re.findall(r"\(\*(\w+)\)", body)
+    ]
+    assert len(slots) > 50
+    (tmp_path / "slots.inc").write_text("\n".join(slots))
+    run(
+        "c++",
+        "-std=c++17",
+        "-fsyntax-only",
+        "-Iortops",
+        f"-I{tmp_path}",
+        official[1],
+        "tests/native/check_abi.cc",
+    )
+
+
+def build_and_run_the_example(official, library, folder):
+    case = Case("RoIPool", {"pooled_h": 2, "pooled_w": 2}, [])
+    inputs = [value_info(name, np.float32([])) for name in ("X", "rois")]
+    onnx.save(
+        make_model([node_of(case, ["X", "rois"], ["Y"])], inputs, ["Y"]), folder / "model.onnx"
+    )
+    libraries = official[0] / "lib"
+    run(
+        "c++",
+        "-std=c++17",
+        official[1],
+        "examples/run_model.cc",
+        f"-L{libraries}",
+        "-lonnxruntime",
+        f"-Wl,-rpath,{libraries}",
+        "-o",
+        folder / "run_model",
+    )
+    return run(folder / "run_model", library, folder / "model.onnx").split()
+
+
+def test_the_cpp_example(official, tmp_path):
+    assert build_and_run_the_example(official, ortops.get_library_path(), tmp_path) == [
+        "5",
+        "7",
+        "13",
+        "15",
+    ]
+
+
+@pytest.mark.slow
+def test_a_plain_cmake_install(official, tmp_path):
+    run("cmake", "-S", ".", "-B", tmp_path / "build", "-DORTOPS_CUDA=OFF")
+    run("cmake", "--build", tmp_path / "build", "--parallel", "2")
+    run("cmake", "--install", tmp_path / "build", "--prefix", tmp_path / "prefix")
+    (library,) = (tmp_path / "prefix").rglob("libortops.so")
+    assert build_and_run_the_example(official, library, tmp_path) == ["5", "7", "13", "15"]

@@ -1,0 +1,25 @@
+import os
+import subprocess
+import sys
+
+from support.cases import ROOT
+
+
+def run(*command, cwd=ROOT, **environment):
+    """Returns what a command prints, and fails with that if it does."""
+    result = subprocess.run(
+        command,
+        cwd=cwd,
+        env=os.environ | environment,
+        text=True,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+    )
+    assert result.returncode == 0, result.stdout[-8000:]
+    return result.stdout
+
+
+def run_pytest(*arguments, python=(sys.executable,), **environment):
+    # With the default capture, a sanitizer's report would be lost.
+    options = "-q", "-x", "--capture=sys", "-p", "no:cacheprovider"
+    return run(*python, "-m", "pytest", *options, *arguments, **environment)
