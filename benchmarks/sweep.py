@@ -113,7 +113,8 @@ def report(seed: int, count: int, thread_counts: list[int]) -> None:
         (result for result in results if result.peers), key=lambda result: result.ratio
     )
     table = Table(case=96, threads=7, ms=7, floor=7, fastest_peer=24, ratio=6, verdict=9)
-    for result in results[:25]:
+    # The misses first.
+    for result in sorted(results, key=lambda own: verdict(own, empty_session) != "MISSED")[:25]:
         peer = f"{result.fastest_peer} {milliseconds(result.peers[result.fastest_peer])}"
         times = milliseconds(result.seconds), milliseconds(result.floor)
         table.row(

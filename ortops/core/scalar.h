@@ -53,7 +53,8 @@ ORTOPS_INLINE T clamped(T value, T low, T high) {
 
 template <class T>
 ORTOPS_INLINE T magnitude(T value) {
-  return value < 0 ? -value : value;
+  using std::fabs;
+  return fabs(value);
 }
 
 template <class T>

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <limits>
+#include <numeric>
 
 #include "cpu/roi_grids.h"
 
@@ -48,47 +49,55 @@ class GridTaps {
     double merged[kMergedPixels];
   };
 
-  // What depends on the bins alone. Lanes past the last bin repeat it.
+  // What depends on the bins alone. Lanes past the last bin repeat the first.
   void list_bins(const Piece& piece) {
     if (piece.first_bin == listed_bin_) return;
     listed_bin_ = piece.first_bin;
-    auto i = int32_t(piece.first_bin / sampling_.pooled_w);
-    auto j = int32_t(piece.first_bin % sampling_.pooled_w);
-    for (int bin = 0; bin < kPieceBins; ++bin) {
-      work_->rows[bin] = i;
-      work_->columns[bin] = j;
-      work_->bins.cells[bin] = sampling_.cells() > 1 ? uint32_t(sampling_.cell(i, j)) : 0;
-      if (grids_.deformed()) work_->parts[bin] = sampling_.template part<T>(i, j);
-      if (bin + 1 < piece.bins && ++j == sampling_.pooled_w) {
-        j = 0;
-        ++i;
-      }
+    Workspace& work = *work_;
+    work.bins.bins = piece.bins;
+    for_each_row_of(piece, sampling_.pooled_w, [&](int bin, int32_t i, int32_t j, int count) {
+      std::fill_n(work.rows + bin, count, i);
+      std::iota(work.columns + bin, work.columns + bin + count, j);
+    });
+    std::fill(work.rows + piece.bins, std::end(work.rows), work.rows[0]);
+    std::fill(work.columns + piece.bins, std::end(work.columns), work.columns[0]);
+    const Sampling sampling = sampling_;
+    std::fill_n(work.bins.cells, kPieceBins, 0);
+    for (int bin = 0; sampling.cells() > 1 && bin < kPieceBins; ++bin) {
+      work.bins.cells[bin] = uint32_t(sampling.cell(work.rows[bin], work.columns[bin]));
     }
-    work_->bins.bins = piece.bins;
+    if (!grids_.deformed()) return;
+    for (int bin = 0; bin < kPieceBins; ++bin)
+      work.parts[bin] = sampling.part<T>(work.rows[bin], work.columns[bin]);
   }
 
-  void list_starts(const Piece& piece, const RoiGrid<T> grid) {
+  void list_starts(const Piece& piece, const RoiGrid<T>& grid) {
+    // Copies, which the stores cannot alias.
+    const SampleAxis<T> u = grid.u;
+    const SampleAxis<T> v = grid.v;
+    const float scale = sampling_.offset_scale;
     Workspace& work = *work_;
     const auto lanes = int(round_up(piece.bins, kMaxLanes));
     for (int bin = 0; bin < lanes; ++bin) {
-      work.bins.u_starts[bin] = grid.u.start(work.columns[bin]);
-      work.bins.v_starts[bin] = grid.v.start(work.rows[bin]);
+      work.bins.u_starts[bin] = u.start(work.columns[bin]);
+      work.bins.v_starts[bin] = v.start(work.rows[bin]);
     }
     if (!grids_.deformed()) return;
-    const float scale = sampling_.offset_scale;
-    for (int bin = 0; bin < lanes; ++bin) {
-      const Point<T> offset = grids_.offset(piece.roi, work.parts[bin]);
-      work.bins.u_starts[bin] += grid.u.shift(offset.x, scale);
-      work.bins.v_starts[bin] += grid.v.shift(offset.y, scale);
+    const SliceOffsets<T> offsets = grids_.offsets(piece.roi);
+    for (int bin = 0; bin < piece.bins; ++bin) {
+      const Point<T> offset = offsets[work.parts[bin]];
+      work.bins.u_starts[bin] += u.shift(offset.x, scale);
+      work.bins.v_starts[bin] += v.shift(offset.y, scale);
     }
+    std::fill(work.bins.u_starts + piece.bins, work.bins.u_starts + lanes, work.bins.u_starts[0]);
+    std::fill(work.bins.v_starts + piece.bins, work.bins.v_starts + lanes, work.bins.v_starts[0]);
   }
 
   // The factor that gives the result of a bin with no sample on the map.
   T empty_value(const Piece& piece, int bin, const RoiGrid<T>& grid) const {
     if (sampling_.takes_max) return max_seed<T>(grid.samples() > 0);
-    if (!grids_.deformed()) return 0;
-    const Point<T> offset = grids_.offset(piece.roi, work_->parts[bin]);
-    return is_nan(offset.x) || is_nan(offset.y) ? std::numeric_limits<T>::quiet_NaN() : T(0);
+    const bool has_nan = grids_.deformed() && grids_.offsets(piece.roi).has_nan(work_->parts[bin]);
+    return has_nan ? std::numeric_limits<T>::quiet_NaN() : T(0);
   }
 
   // Returns false if the bins have too many taps for one table.

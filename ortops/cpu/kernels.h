@@ -138,12 +138,13 @@ struct Kernels {
   void (*scan_columns_backward)(const Columns& columns, const S* x, const S* dy, T* dx);
 };
 
-// Upright rectangles, with each array padded to a multiple of kMaxLanes.
+// Envelopes of boxes, with each array padded to a multiple of kMaxLanes.
 struct Bounds {
   float* left;
   float* top;
   float* right;
   float* bottom;
+  float* area;
 };
 
 struct KernelSet {
@@ -155,9 +156,10 @@ struct KernelSet {
   // Makes the calling thread's streamed stores visible to the others.
   void (*finish_streaming)();
 
-  // Lists in order the rectangles in [begin, end) that touch number `query`, and counts them.
-  int64_t (*find_touching)(const Bounds& bounds, int64_t query, int64_t begin, int64_t end,
-                           int64_t* found);
+  // Lists in order, and counts, the envelopes in [begin, end) that touch number `query` and share
+  // with it at least `fraction` of the sum of the two areas.
+  int64_t (*find_overlapping)(const Bounds& bounds, int64_t query, float fraction, int64_t begin,
+                              int64_t end, int64_t* found);
 };
 
 // The widest that both the processor and ORTOPS_MAX_ISA allow. Fails if that variable is invalid.

@@ -62,6 +62,7 @@ class MaxFinder {
             Context& context)
       : pooled_w_(job.pooling.pooled_w),
         rois_(rois),
+        columns_(size_t(pooled_w_)),
         maxima_(context, pooled_shape(job)),
         positions_(context, finds_positions ? pooled_shape(job) : PooledShape{}) {}
 
@@ -84,22 +85,24 @@ class MaxFinder {
  private:
   void list_windows(const Piece& piece) {
     const RoiWindows<T>& roi = rois_[size_t(piece.roi)];
-    auto i = int32_t(piece.first_bin / pooled_w_);
-    auto j = int32_t(piece.first_bin % pooled_w_);
-    Interval rows = roi.y.window(i);
-    for (int bin = 0; bin < piece.bins; ++bin, ++j) {
-      if (j == pooled_w_) {
-        j = 0;
-        rows = roi.y.window(++i);
-      }
-      windows_.x[bin] = bin < pooled_w_ ? roi.x.window(j) : windows_.x[bin - pooled_w_];
-      windows_.y[bin] = rows;
+    if (listed_roi_ != piece.roi) {
+      listed_roi_ = piece.roi;
+      for (int32_t j = 0; j < pooled_w_; ++j) columns_[size_t(j)] = roi.x.window(j);
     }
+    for_each_row_of(piece, pooled_w_, [&](int bin, int32_t i, int32_t j, int count) {
+      const Interval rows = roi.y.window(i);
+      for (int k = 0; k < count; ++k) {
+        windows_.x[bin + k] = columns_[size_t(j) + size_t(k)];
+        windows_.y[bin + k] = rows;
+      }
+    });
     windows_.bins = piece.bins;
   }
 
   int32_t pooled_w_;
   const std::vector<RoiWindows<T>>& rois_;
+  int64_t listed_roi_ = -1;
+  std::vector<Interval> columns_;  // Of that RoI.
   PieceBuffer<T> maxima_;
   PieceBuffer<float> positions_;  // Holds int32: a transpose only moves bits.
   Windows windows_{};

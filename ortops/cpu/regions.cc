@@ -1,7 +1,8 @@
 #include "cpu/regions.h"
 
 #include <algorithm>
-#include <tuple>
+#include <array>
+#include <numeric>
 
 #include "core/error.h"
 
@@ -13,35 +14,51 @@ constexpr double kPackCycles = 4;
 constexpr int64_t kRowStartPixels = 16;
 constexpr double kRegionCycles = 200;
 
-// Interleaves the bits of a rectangle's centre: an order in which neighbours stay close at any
-// scale.
-uint64_t z_order(const Rect& rect) {
-  const auto spread = [](Interval interval) {
-    auto bits = uint64_t(interval.begin) + uint64_t(interval.end);
-    bits = (bits | bits << 16) & 0x0000ffff0000ffffU;
-    bits = (bits | bits << 8) & 0x00ff00ff00ff00ffU;
-    bits = (bits | bits << 4) & 0x0f0f0f0f0f0f0f0fU;
-    bits = (bits | bits << 2) & 0x3333333333333333U;
-    return (bits | bits << 1) & 0x5555555555555555U;
+// Interleaves the top eight bits of a rectangle's centre: along that curve, neighbours stay close.
+uint64_t z_order(const Rect& rect, int dropped_bits) {
+  const auto spread = [&](Interval interval) {
+    uint64_t bits = (uint64_t(interval.begin) + uint64_t(interval.end)) >> dropped_bits;
+    bits = (bits | bits << 4) & 0x0f0fU;
+    bits = (bits | bits << 2) & 0x3333U;
+    return (bits | bits << 1) & 0x5555U;
   };
   return spread(rect.y) << 1 | spread(rect.x);
 }
 
-// Returns each one's place along the curve.
-std::vector<uint64_t> sort_spatially(std::vector<Footprint>& footprints) {
-  std::vector<std::tuple<int64_t, uint64_t, size_t>> keys;
-  keys.reserve(footprints.size());
-  for (const Footprint& footprint : footprints) {
-    keys.emplace_back(footprint.slice, z_order(footprint.rect), keys.size());
+struct Keyed {
+  uint64_t key;
+  size_t index;
+};
+
+// With thousands of small RoIs, sorting by comparison would take longer than pooling them.
+void radix_sort(std::vector<Keyed>& items) {
+  uint64_t differing = 0;
+  for (const Keyed& item : items) differing |= item.key ^ items[0].key;
+  std::vector<Keyed> sorted(items.size());
+  for (int shift = 0; differing != 0; shift += 8, differing >>= 8) {
+    std::array<size_t, 256> starts{};
+    for (const Keyed& item : items) ++starts[item.key >> shift & 255];
+    std::exclusive_scan(starts.begin(), starts.end(), starts.begin(), size_t{0});
+    for (const Keyed& item : items) sorted[starts[item.key >> shift & 255]++] = item;
+    items.swap(sorted);
   }
-  std::sort(keys.begin(), keys.end());
-  const std::vector<Footprint> unsorted = footprints;
-  std::vector<uint64_t> places(keys.size());
+}
+
+// By slice, and then along the curve. Returns each one's key.
+std::vector<Keyed> sort_spatially(std::vector<Footprint>& footprints, const MapLayout& layout) {
+  int dropped_bits = 0;
+  while (2 * std::max(layout.height, layout.width) >> dropped_bits > 255) ++dropped_bits;
+  std::vector<Keyed> keys(footprints.size());
   for (size_t index = 0; index < keys.size(); ++index) {
-    places[index] = std::get<1>(keys[index]);
-    footprints[index] = unsorted[std::get<2>(keys[index])];
+    const Footprint& footprint = footprints[index];
+    keys[index] = {uint64_t(footprint.slice) << 16 | z_order(footprint.rect, dropped_bits), index};
   }
-  return places;
+  radix_sort(keys);
+  std::vector<Footprint> sorted;
+  sorted.reserve(keys.size());
+  for (const Keyed& item : keys) sorted.push_back(footprints[item.index]);
+  footprints.swap(sorted);
+  return keys;
 }
 
 Rect joined(const Rect& a, const Rect& b) {
@@ -51,17 +68,35 @@ Rect joined(const Rect& a, const Rect& b) {
           {std::min(a.y.begin, b.y.begin), std::max(a.y.end, b.y.end)}};
 }
 
+Footprint together(const Footprint& a, const Footprint& b) {
+  return {a.roi, a.slice, joined(a.rect, b.rect), a.packed_cycles + b.packed_cycles,
+          a.planar_cycles + b.planar_cycles};
+}
+
 // Halves the RoIs of a slice again and again, and keeps each division that pays: sparse RoIs end
 // up with small rectangles of their own, and dense ones share a large one.
 class Planner {
  public:
   Planner(std::vector<Footprint>& footprints, const MapView& map, int lanes)
-      : places_(sort_spatially(footprints)), footprints_(footprints), map_(map), lanes_(lanes) {}
+      : keys_(sort_spatially(footprints, map.layout)),
+        footprints_(footprints),
+        map_(map),
+        lanes_(lanes) {}
 
   std::vector<Region> plan() && {
     for (size_t begin = 0, end = 0; begin < footprints_.size(); begin = end) {
-      while (end < footprints_.size() && footprints_[end].slice == footprints_[begin].slice) ++end;
-      add_regions(begin, end);
+      Footprint all = footprints_[end++];
+      for (; end < footprints_.size() && footprints_[end].slice == all.slice; ++end)
+        all = together(all, footprints_[end]);
+      // Dividing can save only what is spent on packing, and takes time of its own.
+      const Region whole = region_of(all, begin, end);
+      const double least =
+          std::min(all.packed_cycles * vectors(), all.planar_cycles * double(map_.channels));
+      if (whole.cycles <= 1.25 * least + kRegionCycles * double(end - begin)) {
+        regions_.push_back(whole);
+      } else {
+        add_regions(begin, end);
+      }
     }
     return std::move(regions_);
   }
@@ -72,7 +107,7 @@ class Planner {
     double cycles;
   };
 
-  // NOLINTNEXTLINE(misc-no-recursion): at most one level for each bit of a place and of an index.
+  // NOLINTNEXTLINE(misc-no-recursion): at most one level for each bit of a key and of an index.
   Plan add_regions(size_t begin, size_t end) {
     const size_t first_region = regions_.size();
     Plan divided{footprints_[begin], HUGE_VAL};
@@ -80,10 +115,7 @@ class Planner {
       const size_t middle = divide(begin, end);
       divided = add_regions(begin, middle);
       const Plan second = add_regions(middle, end);
-      divided.joined.rect = joined(divided.joined.rect, second.joined.rect);
-      divided.joined.packed_cycles += second.joined.packed_cycles;
-      divided.joined.planar_cycles += second.joined.planar_cycles;
-      divided.cycles += second.cycles;
+      divided = {together(divided.joined, second.joined), divided.cycles + second.cycles};
     }
     const Region whole = region_of(divided.joined, begin, end);
     if (divided.cycles < whole.cycles) return divided;
@@ -92,14 +124,16 @@ class Planner {
     return {divided.joined, whole.cycles};
   }
 
-  // Where the highest bit in which the places differ changes: a cut straight across the map.
+  // Where the highest bit in which the keys differ changes: a cut straight across the map.
   size_t divide(size_t begin, size_t end) const {
-    const uint64_t first = places_[begin];
-    const uint64_t last = places_[end - 1];
+    const uint64_t first = keys_[begin].key;
+    const uint64_t last = keys_[end - 1].key;
     if (first == last) return (begin + end) / 2;
-    const auto nearer_first = [&](uint64_t place) { return (place ^ first) < (place ^ last); };
-    return size_t(std::partition_point(&places_[begin], &places_[end - 1], nearer_first) -
-                  places_.data());
+    const auto nearer_first = [&](const Keyed& item) {
+      return (item.key ^ first) < (item.key ^ last);
+    };
+    return size_t(std::partition_point(&keys_[begin], &keys_[end - 1], nearer_first) -
+                  keys_.data());
   }
 
   // The cheaper way to pool from one rectangle: packed, or where it lies.
@@ -113,15 +147,16 @@ class Planner {
       rect.x = {0, int32_t(row_length)};
     }
     const double pixels = double(map_.cells * row_length) * rect.y.size();
-    const double packed =
-        (all.packed_cycles + pixels * kPackCycles) * double(ceil_div(map_.channels, lanes_));
+    const double packed = (all.packed_cycles + pixels * kPackCycles) * vectors();
     const double planar = all.planar_cycles * double(map_.channels);
     return {all.slice,           rect,
             &footprints_[begin], int64_t(end - begin),
             packed < planar,     kRegionCycles + std::min(packed, planar)};
   }
 
-  std::vector<uint64_t> places_;
+  double vectors() const { return double(ceil_div(map_.channels, lanes_)); }
+
+  std::vector<Keyed> keys_;
   const std::vector<Footprint>& footprints_;
   const MapView& map_;
   int lanes_;

@@ -62,6 +62,7 @@ class RoiGrids {
       : job_(job), offsets_(reals<T>(job.offsets)), deformed_(job.offsets.size() > 0) {
     const int64_t images = job.maps[0].shape[0];
     const Reals<T> rois = reals<T>(job.rois);
+    levels_.reserve(size_t(job.rois.shape[0]));
     grids_.reserve(size_t(job.rois.shape[0]));
     for (int64_t row = 0; row < job.rois.shape[0]; ++row) {
       levels_.push_back(pyramid_level(job.level_rule, rois, row, sampling().rotated()));
@@ -87,16 +88,13 @@ class RoiGrids {
     return {sampling().template axis<T>(shape[3]), sampling().template axis<T>(shape[2]), {}};
   }
 
-  Point<T> offset(int64_t slice, int64_t part) const {
-    const int64_t first = slice * 2 * sampling().parts() + part;
-    return {offsets_[first], offsets_[first + sampling().parts()]};
-  }
+  SliceOffsets<T> offsets(int64_t slice) const { return {offsets_, sampling(), slice}; }
 
   // Where the samples of bin (i, j) start, in the box's frame.
   Point<T> start(int64_t slice, int32_t i, int32_t j) const {
     const RoiGrid<T>& roi = grid(slice);
     if (!deformed_) return {roi.u.start(j), roi.v.start(i)};
-    const Point<T> moved = offset(slice, sampling().template part<T>(i, j));
+    const Point<T> moved = offsets(slice)[sampling().template part<T>(i, j)];
     return {roi.u.start(j) + roi.u.shift(moved.x, sampling().offset_scale),
             roi.v.start(i) + roi.v.shift(moved.y, sampling().offset_scale)};
   }
@@ -105,6 +103,7 @@ class RoiGrids {
     const SampledMap<T> sampled = map(level);
     const auto bins = double(sampling().bins());
     std::vector<Footprint> footprints;
+    footprints.reserve(size_t(slices()));
     for (int64_t slice = 0; slice < slices(); ++slice) {
       if (size_t(levels_[size_t(slice / sampling().classes)]) != level) continue;
       const RoiGrid<T>& roi = grid(slice);
@@ -118,18 +117,28 @@ class RoiGrids {
   }
 
  private:
+  // Includes 0, and leaves out NaN and the infinities, whose samples read nothing.
+  static Extent<T> offset_range(const SliceOffsets<T>& offsets, int direction) {
+    Extent<T> range{0, 0};
+    for (int64_t part = 0; part < offsets.parts; ++part) {
+      const T offset = offsets.values[offsets.index(direction, part)];
+      if (is_finite(offset)) range = {lesser(range.low, offset), greater(range.high, offset)};
+    }
+    return range;
+  }
+
   // Of all the samples of a slice, along u (direction 0) or v.
   Extent<T> extent(int64_t slice, int direction, const SampleAxis<T>& axis) const {
     const int32_t bins = direction == 0 ? sampling().pooled_w : sampling().pooled_h;
     Extent<T> starts = extent_of(axis.start(0), axis.start(bins - 1));
     if (deformed_) {
-      // A NaN shift fails both comparisons, and its samples read nothing.
-      Extent<T> shifts{0, 0};
-      const int64_t first = (slice * 2 + direction) * sampling().parts();
-      for (int64_t index = first; index < first + sampling().parts(); ++index) {
-        const T shift = axis.shift(offsets_[index], sampling().offset_scale);
-        shifts = {lesser(shifts.low, shift), greater(shifts.high, shift)};
-      }
+      const Extent<T> range = offset_range(offsets(slice), direction);
+      // In a box of no length, an overflow gives NaN, and the other offsets move nothing.
+      const auto shift = [&](T offset) {
+        const T moved = axis.shift(offset, sampling().offset_scale);
+        return is_nan(moved) ? T(0) : moved;
+      };
+      const Extent<T> shifts = extent_of(shift(range.low), shift(range.high));
       starts = {starts.low + shifts.low, starts.high + shifts.high};
     }
     return sample_extent(axis, starts, {0, axis.count});

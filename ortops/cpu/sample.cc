@@ -125,15 +125,15 @@ void add_offset_gradient(const SampleJob& job, const RoiGrids<T>& grids, const S
                        shape.bins, make_worker, context);
 
   const Point<double>* sum = sums.data();
-  for (int64_t slice = 0; slice < shape.rois; ++slice, gradient += 2 * sampling.parts()) {
+  for (int64_t slice = 0; slice < shape.rois; ++slice) {
     const RoiGrid<T>& grid = grids.grid(slice);
+    const SliceOffsets<T> offsets = grids.offsets(slice);
     for (int32_t i = 0; i < sampling.pooled_h; ++i) {
       for (int32_t j = 0; j < sampling.pooled_w; ++j, ++sum) {
         const int64_t part = sampling.part<T>(i, j);
-        const Point<T> offset = grids.offset(slice, part);
-        if (is_nan(offset.x) || is_nan(offset.y)) continue;
-        gradient[part] += grid.u.shift(T(sum->x), sampling.offset_scale);
-        gradient[sampling.parts() + part] += grid.v.shift(T(sum->y), sampling.offset_scale);
+        if (offsets.has_nan(part)) continue;
+        gradient[offsets.index(0, part)] += grid.u.shift(T(sum->x), sampling.offset_scale);
+        gradient[offsets.index(1, part)] += grid.v.shift(T(sum->y), sampling.offset_scale);
       }
     }
   }

@@ -15,17 +15,23 @@ class CellTaps {
   template <class Consume>
   void for_each_table(const Piece& piece, const PixelIndex& index, const Consume& consume) {
     const int points = job_.sampling.points + 1;
-    const int64_t first_cell = piece.roi * layout_.height * layout_.width;
-    for (int lane = 0; lane < round_up(piece.bins, kMaxLanes); ++lane) {
-      const int64_t cell = piece.first_bin + lesser(lane, piece.bins - 1);
-      const CellBox<T> box = cell_box(job_.sampling, reals<T>(job_.boxes), first_cell + cell);
-      // The cell's own value is one more sample, which falls on its centre.
-      const Point<T> own{T(cell % layout_.width), T(cell / layout_.width)};  // NOLINT(*-division)
-      for (int point = 0; point < points; ++point) {
-        const Point<T> position = point == 0 ? own : box.point(point - 1);
-        points_[point].u_starts[lane] = position.x;
-        points_[point].v_starts[lane] = position.y;
+    const auto place = [&](int point, int bin, Point<T> position) {
+      points_[point].u_starts[bin] = position.x;
+      points_[point].v_starts[bin] = position.y;
+    };
+    const CellSampling sampling = job_.sampling;
+    const Reals<T> boxes = reals<T>(job_.boxes);
+    const int64_t first_cell = piece.roi * layout_.height * layout_.width + piece.first_bin;
+    for_each_row_of(piece, layout_.width, [&](int first, int32_t i, int32_t j, int count) {
+      for (int bin = first; bin < first + count; ++bin) {
+        // The cell's own value is one more sample, which falls on its centre.
+        place(0, bin, {T(j + bin - first), T(i)});
+        const CellBox<T> box = cell_box(sampling, boxes, first_cell + bin);
+        for (int point = 1; point < points; ++point) place(point, bin, box.point(point - 1));
       }
+    });
+    for (int bin = piece.bins; bin % kMaxLanes != 0; ++bin) {
+      for (int point = 0; point < points; ++point) place(point, bin, {0, 0});
     }
 
     const SampledMap<T> map{map_axis(layout_.width, T(1)), map_axis(layout_.height, T(1)), index};

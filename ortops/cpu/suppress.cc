@@ -54,33 +54,33 @@ bool any_score(float /*score*/) { return true; }
 // The boxes still in play, by their place in an order. It finds those that a box may overlap.
 class Pool {
  public:
-  // If an IoU of 0 has an effect too, then every box is a neighbour of every other.
+  // Only an IoU of `threshold` or more has an effect. If one of 0 has, `zero_matters`.
   template <class Box>
-  Pool(const Box* boxes, const Indices& order, bool zero_matters)
+  Pool(const Box* boxes, const Indices& order, float threshold, bool zero_matters)
       : size_(int64_t(order.size())),
-        stride_(round_up(size_, kMaxLanes)),
-        edges_(size_t(4 * stride_)),
-        bounds_{edges_.data(), edges_.data() + stride_, edges_.data() + 2 * stride_,
-                edges_.data() + 3 * stride_},
-        found_(order.size()) {
+        fraction_(shared_fraction(clamped(threshold, 0.0F, 1.0F))),
+        fields_(size_t(5 * round_up(size_, kMaxLanes))),
+        bounds_{field(0), field(1), field(2), field(3), field(4)},
+        found_(order.size() + 1) {
     for (int64_t place = 0; place < size_; ++place) {
       const Envelope envelope = zero_matters ? kEverywhere : boxes[order[size_t(place)]].envelope();
       bounds_.left[place] = envelope.left;
       bounds_.top[place] = envelope.top;
       bounds_.right[place] = envelope.right;
       bounds_.bottom[place] = envelope.bottom;
+      bounds_.area[place] = envelope.area;
     }
   }
 
-  // A box that is gone has NaN for its left edge, and so touches nothing.
-  bool holds(int64_t place) const { return !is_nan(edges_[size_t(place)]); }
-  void remove(int64_t place) { edges_[size_t(place)] = std::numeric_limits<float>::quiet_NaN(); }
+  // A box that is gone has NaN for its area, and so passes no test.
+  bool holds(int64_t place) const { return !is_nan(bounds_.area[place]); }
+  void remove(int64_t place) { field(4)[place] = std::numeric_limits<float>::quiet_NaN(); }
 
   // Removes a box, and calls `visit` with the place of each of its neighbours from `first` on.
   template <class Visit>
   void take(int64_t place, int64_t first, const Visit& visit) {
     const int64_t count =
-        active_kernels().find_touching(bounds_, place, first, size_, found_.data());
+        active_kernels().find_overlapping(bounds_, place, fraction_, first, size_, found_.data());
     remove(place);
     for (int64_t k = 0; k < count; ++k) {
       if (found_[size_t(k)] != place) visit(found_[size_t(k)]);
@@ -88,9 +88,14 @@ class Pool {
   }
 
  private:
+  // IoU >= t means shared >= t / (1 + t) * (the sum of the areas). The margin covers rounding.
+  static float shared_fraction(float threshold) { return threshold / (1 + threshold) * 0.999F; }
+
+  float* field(size_t index) { return fields_.data() + index * fields_.size() / 5; }
+
   int64_t size_;
-  int64_t stride_;
-  std::vector<float> edges_;
+  float fraction_;
+  std::vector<float> fields_;
   Bounds bounds_;
   Indices found_;
 };
@@ -98,9 +103,9 @@ class Pool {
 // Calls report(kept, kept) for each box that is kept, and then report(kept, other) for each box
 // that it suppresses.
 template <class Box, class Suppresses, class Report>
-void suppress_greedily(const Box* boxes, const Indices& order, const Suppresses& suppresses,
-                       const Report& report) {
-  Pool pool(boxes, order, suppresses(0.0F));
+void suppress_greedily(const Box* boxes, const Indices& order, float threshold,
+                       const Suppresses& suppresses, const Report& report) {
+  Pool pool(boxes, order, threshold, suppresses(0.0F));
   for (int64_t place = 0; place < int64_t(order.size()); ++place) {
     if (!pool.holds(place)) continue;
     const int64_t kept = order[size_t(place)];
@@ -145,7 +150,7 @@ Indices nms(const Tensor& boxes, const Tensor& scores, float iou_threshold, floa
   Indices rows;
   suppress_greedily(
       checked_boxes<UprightBox>(boxes, offset).data(),
-      by_falling_score(scores.as<float>(), scores.size(), any_score),
+      by_falling_score(scores.as<float>(), scores.size(), any_score), iou_threshold,
       [&](float iou) { return iou > iou_threshold; },
       [&](int64_t kept, int64_t other) {
         if (other == kept) rows.push_back(kept);
@@ -162,7 +167,7 @@ Indices nms_rotated(const Tensor& boxes, const Tensor& scores, float iou_thresho
         suppress_greedily(
             all.data() + image * count,
             by_falling_score(own, count, [&](float score) { return score > score_threshold; }),
-            [&](float iou) { return iou > iou_threshold; },
+            iou_threshold, [&](float iou) { return iou > iou_threshold; },
             [&](int64_t kept, int64_t other) {
               if (other == kept) rows.insert(rows.end(), {image, label, kept});
             });
@@ -173,23 +178,25 @@ Indices nms_match(const Tensor& boxes, const Tensor& scores, float iou_threshold
                   float score_threshold, Context& context) {
   const std::vector<UprightBox> all = checked_boxes<UprightBox>(boxes, 0.0F);
   const int64_t count = boxes.shape[1];
-  return for_each_class(scores, context,
-                        [&](int64_t image, int64_t label, const float* own, Indices& rows) {
-                          suppress_greedily(
-                              all.data() + image * count, by_falling_score(own, count, any_score),
-                              [&](float iou) { return (is_nan(iou) ? 0 : iou) >= iou_threshold; },
-                              [&](int64_t kept, int64_t other) {
-                                if (other == kept || !(own[kept] > score_threshold)) return;
-                                rows.insert(rows.end(), {image, label, kept, other});
-                              });
-                        });
+  return for_each_class(
+      scores, context, [&](int64_t image, int64_t label, const float* own, Indices& rows) {
+        suppress_greedily(
+            all.data() + image * count, by_falling_score(own, count, any_score), iou_threshold,
+            [&](float iou) { return (is_nan(iou) ? 0 : iou) >= iou_threshold; },
+            [&](int64_t kept, int64_t other) {
+              if (other == kept || !(own[kept] > score_threshold)) return;
+              rows.insert(rows.end(), {image, label, kept, other});
+            });
+      });
 }
 
 Detections soft_nms(const Tensor& boxes, const Tensor& scores, const SoftNms& settings) {
   const std::vector<UprightBox> all = checked_boxes<UprightBox>(boxes, settings.offset);
   Indices order(all.size());
   std::iota(order.begin(), order.end(), 0);
-  Pool pool(all.data(), order, decay(settings, 0) != 1);
+  const float threshold =
+      settings.method == SoftNms::Method::kGaussian ? 0 : settings.iou_threshold;
+  Pool pool(all.data(), order, threshold, decay(settings, 0) != 1);
   std::vector<float> current(scores.as<float>(), scores.as<float>() + scores.size());
   std::vector<int32_t> ranks(all.size());
   std::transform(current.begin(), current.end(), ranks.begin(), rank_of);

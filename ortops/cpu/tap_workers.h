@@ -15,10 +15,14 @@ struct TablePlace {
   bool closes = true;
 };
 
-// Removes the taps of samples that are off the map from a table of `taps` a bin.
+// Removes the taps of samples that are off the map from a table that counts `taps` for each bin.
 template <class T>
 void remove_dropped(TapTable<T>& table, int taps) {
   for (int bin = 0; bin < table.bins; ++bin) {
+    bool any = false;
+    for (int tap = 0; tap < taps; tap += 4)
+      any |= table.pixels[tap * table.stride + bin] == kDropped;
+    if (!any) continue;
     int kept = 0;
     for (int tap = 0; tap < taps; ++tap) {
       const uint32_t pixel = table.pixels[tap * table.stride + bin];

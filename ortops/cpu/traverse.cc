@@ -11,6 +11,7 @@ namespace {
 constexpr int64_t kPrivateBytes = 1 << 20;
 // A block that all threads share should fit the L3 cache, beside the tensors that pass through it.
 constexpr int64_t kSharedBytes = 8 << 20;
+constexpr int64_t kSpareBytes = 5 << 20;
 // Each block repeats the geometry, so blocks have fewer channels than this only to save memory.
 constexpr int64_t kWideEnough = 64;
 
@@ -32,10 +33,10 @@ int64_t channels_within(int64_t bytes, const BlockSource<S>& map, const Region& 
 template <class S>
 int64_t large_width(const BlockSource<S>& map, const Region& region, int copies) {
   const MapLayout& layout = map.view().layout;
-  // Widening float16 doubles it, and the copies together must not outgrow the map.
+  // Widening float16 doubles it, and the copies together must not outgrow the map by much.
   const int64_t map_bytes = layout.images * layout.image_stride * int64_t{sizeof(S)};
   return lesser(greater(channels_within(kSharedBytes, map, region), kWideEnough),
-                channels_within(map_bytes / copies + kPrivateBytes, map, region));
+                channels_within(map_bytes / copies + kSpareBytes, map, region));
 }
 
 double total_cycles(const std::vector<Region>& regions) {
@@ -53,11 +54,16 @@ template <class S>
 void visit_pieces(PieceWorker<S>& worker, const Region& region, const Block<S>& block, int64_t bins,
                   int64_t begin, int64_t end) {
   const int64_t per_roi = ceil_div(bins, kPieceBins);
+  const Footprint* footprint = region.footprints + begin / per_roi;
+  int64_t first_bin = begin % per_roi * kPieceBins;
   for (int64_t piece = begin; piece < end; ++piece) {
-    const int64_t first_bin = piece % per_roi * kPieceBins;
-    worker.visit({region.footprints[piece / per_roi].roi, first_bin,
-                  int(lesser<int64_t>(kPieceBins, bins - first_bin))},
+    worker.visit({footprint->roi, first_bin, int(lesser<int64_t>(kPieceBins, bins - first_bin))},
                  block);
+    first_bin += kPieceBins;
+    if (first_bin >= bins) {
+      first_bin = 0;
+      ++footprint;
+    }
   }
 }
 

@@ -17,6 +17,18 @@ struct Piece {
   int bins;
 };
 
+// Calls visit(bin of the piece, i, j, count) for each run of its bins that lies in one row.
+template <class Visit>
+void for_each_row_of(const Piece& piece, int64_t width, const Visit& visit) {
+  int64_t i = piece.first_bin / width;
+  int64_t j = piece.first_bin % width;
+  for (int bin = 0; bin < piece.bins; ++i, j = 0) {
+    const auto count = int(lesser<int64_t>(piece.bins - bin, width - j));
+    visit(bin, int32_t(i), int32_t(j), count);
+    bin += count;
+  }
+}
+
 // Each thread has its own, with its own buffers.
 template <class S>
 class PieceWorker {

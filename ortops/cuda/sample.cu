@@ -58,11 +58,13 @@ class Bin {
     first_plane_ = (placed.first_channel + item.first_channel) * sampling.cells() + cell;
     start = {grid.u.start(j), grid.v.start(i)};
     if (job.offsets.data == nullptr) return;
-    x_offset = item.roi * 2 * sampling.parts() + sampling.part<T>(i, j);
-    const Point<T> offset{job.offsets[x_offset], job.offsets[x_offset + sampling.parts()]};
+    const SliceOffsets<T> offsets(job.offsets, sampling, item.roi);
+    const int64_t part = sampling.part<T>(i, j);
+    const Point<T> offset = offsets[part];
+    x_offset = offsets.index(0, part);
     start.x += grid.u.shift(offset.x, sampling.offset_scale);
     start.y += grid.v.shift(offset.y, sampling.offset_scale);
-    has_nan_offset = is_nan(offset.x) || is_nan(offset.y);
+    has_nan_offset = offsets.has_nan(part);
   }
 
  public:

@@ -10,16 +10,27 @@
 
 namespace ortops {
 
-// Two boxes whose envelopes do not touch have an IoU of exactly 0.
+// An upright rectangle around a box, and the box's own area. Two boxes share no more than their
+// envelopes do, and have an IoU of exactly 0 if those do not touch.
 struct Envelope {
   float left;
   float top;
   float right;
   float bottom;
+  float area;
 };
 
 constexpr float kInfinity = std::numeric_limits<float>::infinity();
-constexpr Envelope kEverywhere{-kInfinity, -kInfinity, kInfinity, kInfinity};
+// Passes every test.
+constexpr Envelope kEverywhere{-kInfinity, -kInfinity, kInfinity, kInfinity, -FLT_MAX};
+
+// Rounds outwards. A box with no area, or an inverted one, can give 0/0 with one anywhere, and a
+// denormal area is inexact.
+inline Envelope envelope_of(double left, double top, double right, double bottom, double area) {
+  if (area < 1e-30 || right < left) return kEverywhere;
+  const auto above = [](double edge) { return float(edge + std::abs(edge) * FLT_EPSILON); };
+  return {-above(-left), -above(-top), above(right), above(bottom), float(area)};
+}
 
 // In float32, as the original kernels are, since a threshold can fall on a rounded value.
 class UprightBox {
@@ -33,9 +44,8 @@ class UprightBox {
         offset_(offset),
         area_((x2_ - x1_ + offset) * (y2_ - y1_ + offset)) {}
 
-  // A box with no area, or a negative one, can give 0/0 with a box anywhere.
   Envelope envelope() const {
-    return area_ > 0 ? Envelope{x1_, y1_, x2_ + offset_, y2_ + offset_} : kEverywhere;
+    return envelope_of(x1_, y1_, double{x2_} + offset_, double{y2_} + offset_, area_);
   }
 
   float iou(const UprightBox& other) const {
@@ -67,8 +77,7 @@ class RotatedBox {
   Envelope envelope() const {
     const double x = std::abs(half_.x * frame_.cos) + std::abs(half_.y * frame_.sin);
     const double y = std::abs(half_.x * frame_.sin) + std::abs(half_.y * frame_.cos);
-    // Rounding is monotonic, so envelopes that touch still do as floats.
-    return {float(frame_.cx - x), float(frame_.cy - y), float(frame_.cx + x), float(frame_.cy + y)};
+    return envelope_of(frame_.cx - x, frame_.cy - y, frame_.cx + x, frame_.cy + y, area_);
   }
 
   float iou(const RotatedBox& other) const {

@@ -38,15 +38,15 @@ template <class T>
 ORTOPS_INLINE Box<T> read_box(const Reals<T>& values, int64_t first, bool has_angle, T scale) {
   Box<T> box{};
   box.angle = has_angle ? values[first + 4] : T(0);
-  bool finite = is_finite(box.angle);
   bool near = true;
   for (int field = 0; field < 4; ++field) {
     box.lengths[field] = values[first + field];
-    finite = finite && is_finite(box.lengths[field]);
     near = near && magnitude(box.lengths[field] * scale) <= T(kMaxCoordinate);
   }
-  if (!near) box.fault = RoiFault::kTooFar;
-  if (!finite) box.fault = RoiFault::kNotFinite;
+  if (near && is_finite(box.angle)) return box;
+  bool finite = is_finite(box.angle);
+  for (const T length : box.lengths) finite = finite && is_finite(length);
+  box.fault = finite ? RoiFault::kTooFar : RoiFault::kNotFinite;
   return box;
 }
 

@@ -99,6 +99,25 @@ struct Point {
   T y;
 };
 
+// The offsets of one class of one RoI: a grid of parts for x, and then one for y.
+template <class T>
+struct SliceOffsets {
+  Reals<T> values;
+  int64_t first;
+  int64_t parts;
+
+  ORTOPS_INLINE SliceOffsets(const Reals<T>& all, const Sampling& sampling, int64_t slice)
+      : values(all), first(slice * 2 * sampling.parts()), parts(sampling.parts()) {}
+
+  ORTOPS_INLINE int64_t index(int axis, int64_t part) const { return first + axis * parts + part; }
+  ORTOPS_INLINE Point<T> operator[](int64_t part) const {
+    return {values[index(0, part)], values[index(1, part)]};
+  }
+  ORTOPS_INLINE bool has_nan(int64_t part) const {
+    return is_nan((*this)[part].x) || is_nan((*this)[part].y);
+  }
+};
+
 // From a box's own frame to the map.
 template <class T>
 struct Placement {

@@ -1,8 +1,8 @@
 // Compiled once per instruction set, with ORTOPS_ISA naming it.
 #include "cpu/simd/gather.h"
+#include "cpu/simd/overlapping.h"
 #include "cpu/simd/scan.h"
 #include "cpu/simd/taps.h"
-#include "cpu/simd/touching.h"
 #include "cpu/simd/transpose.h"
 #include "cpu/simd/window_max.h"
 
@@ -32,7 +32,7 @@ constexpr Kernels<S> kernels_for() {
 }
 
 constexpr KernelSet kKernelSet = {ORTOPS_ISA_NAME,       kernels_for<Half>(), kernels_for<float>(),
-                                  kernels_for<double>(), finish_streaming,    find_touching};
+                                  kernels_for<double>(), finish_streaming,    find_overlapping};
 
 }  // namespace
 

@@ -75,8 +75,10 @@ class AxisEntries {
 
     // One entry for each cell is shorter than two for each sample, if the samples are close. Those
     // further apart also leave cells between them that must not be read, even with no weight.
-    const int span = int(lesser(xsimd::reduce_max(last - first), T(kMost))) + 1;
-    const bool folds = span < pairs && magnitude(axis.step_numerator) <= 2 * axis.step_denominator;
+    const bool close =
+        axis.count > 1 && magnitude(axis.step_numerator) <= 2 * axis.step_denominator;
+    const int span = close ? int(lesser(xsimd::reduce_max(last - first), T(kMost))) + 1 : pairs;
+    const bool folds = span < pairs;
     size = folds ? greater(span, 1) : pairs;
     for (int entry = 0; entry < size; ++entry) {
       const Vec<T> cell = folds ? first + T(entry) : cells[entry];

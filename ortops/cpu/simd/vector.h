@@ -69,6 +69,16 @@ ORTOPS_INLINE xsimd::batch_bool<T> first_lanes(int count) {
   return xsimd::batch_bool_cast<T>(lane_numbers<Index<T>>() < Vec<Index<T>>(count));
 }
 
+ORTOPS_INLINE int lowest_set_bit(uint64_t bits) {
+#ifdef _MSC_VER
+  unsigned long index = 0;
+  _BitScanForward64(&index, bits);
+  return int(index);
+#else
+  return __builtin_ctzll(bits);
+#endif
+}
+
 // Moves a pointer on, in a way that the compiler cannot see through. It would otherwise keep a
 // pointer for each row of a tile, on the stack.
 template <class E>
