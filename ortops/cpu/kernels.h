@@ -136,6 +136,7 @@ struct Kernels {
   void (*scan_columns)(const Columns& columns, const S* x, S* y, int64_t* indices);
   void (*scan_rows)(const Columns& rows, const S* x, S* y, int64_t* indices);
   void (*scan_columns_backward)(const Columns& columns, const S* x, const S* dy, T* dx);
+  void (*scan_rows_backward)(const Columns& rows, const S* x, const S* dy, T* dx);
 };
 
 // Envelopes of boxes, with each array padded to a multiple of kMaxLanes.

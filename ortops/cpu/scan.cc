@@ -29,26 +29,15 @@ void for_each_strip(const Scan& scan, Context& context, const Body& body) {
   });
 }
 
-// Transposes a few rows at a time, so that they are scanned as columns.
-template <class S, class T = Compute<S>>
-void rows_backward(const Scan& scan, const S* x, const S* dy, T* dx, Context& context) {
-  const int64_t most = lesser<int64_t>(scan.outer, scan.length <= 128 ? 32 : kMaxLanes);
-  const int64_t size = most * scan.length;
-  const double cycles = 2 * kCyclesPerElement * double(size);
-  for_each_range(context, ceil_div(scan.outer, most), cycles, [&](int64_t begin, int64_t end) {
-    const Scratch<T> scratch(context, 3 * size);
-    T* const values = scratch.get();
-    T* const incoming = values + size;
-    T* const outgoing = incoming + size;
-    for (int64_t tile = begin; tile < end; ++tile) {
-      const int64_t rows = lesser(most, scan.outer - tile * most);
-      kernels<S>().pack({x + tile * size, scan.length}, {values, rows}, rows, scan.length);
-      kernels<S>().pack({dy + tile * size, scan.length}, {incoming, rows}, rows, scan.length);
-      kernels<T>().scan_columns_backward({scan.length, rows, rows, scan.reverse, false}, values,
-                                         incoming, outgoing);
-      kernels<T>().unpack({outgoing, rows}, {dx + tile * size, scan.length}, rows, scan.length);
-    }
-  });
+// Calls body(lines, offset) for groups of rows, or of columns, that cover the tensor.
+template <class Body>
+void for_each_group(const Scan& scan, Context& context, const Body& body) {
+  if (scan.inner > 1) return for_each_strip(scan, context, body);
+  for_each_range(context, scan.outer, kCyclesPerElement * double(scan.length),
+                 [&](int64_t begin, int64_t end) {
+                   body(Columns{scan.length, 1, end - begin, scan.reverse, scan.minimum},
+                        begin * scan.length);
+                 });
 }
 
 }  // namespace
@@ -59,16 +48,10 @@ void scan(const Scan& scan, const Tensor& x, const Tensor& y, const Tensor& indi
   with_float_type(x.dtype, [&](auto element) {
     using S = decltype(element);
     const auto kernel = scan.inner == 1 ? kernels<S>().scan_rows : kernels<S>().scan_columns;
-    const auto run = [&](const Columns& lines, int64_t offset) {
+    for_each_group(scan, context, [&](const Columns& lines, int64_t offset) {
       kernel(lines, x.as<S>() + offset, y.as<S>() + offset,
              indices.present() ? indices.as<int64_t>() + offset : nullptr);
-    };
-    if (scan.inner > 1) return for_each_strip(scan, context, run);
-    for_each_range(context, scan.outer, kCyclesPerElement * double(scan.length),
-                   [&](int64_t begin, int64_t end) {
-                     run({scan.length, 1, end - begin, scan.reverse, scan.minimum},
-                         begin * scan.length);
-                   });
+    });
   });
 }
 
@@ -77,11 +60,10 @@ void scan_backward(const Scan& scan, const Tensor& x, const Tensor& dy, const Te
   if (dx.size() == 0) return;
   with_float_type(x.dtype, [&](auto element) {
     using S = decltype(element);
-    using T = Compute<S>;
-    if (scan.inner == 1) return rows_backward(scan, x.as<S>(), dy.as<S>(), dx.as<T>(), context);
-    for_each_strip(scan, context, [&](const Columns& columns, int64_t offset) {
-      kernels<S>().scan_columns_backward(columns, x.as<S>() + offset, dy.as<S>() + offset,
-                                         dx.as<T>() + offset);
+    const auto kernel =
+        scan.inner == 1 ? kernels<S>().scan_rows_backward : kernels<S>().scan_columns_backward;
+    for_each_group(scan, context, [&](const Columns& lines, int64_t offset) {
+      kernel(lines, x.as<S>() + offset, dy.as<S>() + offset, dx.as<Compute<S>>() + offset);
     });
   });
 }

@@ -28,6 +28,7 @@ constexpr Kernels<S> kernels_for() {
   table.scan_columns = scan_columns<S>;
   table.scan_rows = scan_rows<S>;
   table.scan_columns_backward = scan_columns_backward<S>;
+  table.scan_rows_backward = scan_rows_backward<S>;
   return table;
 }
 

@@ -72,8 +72,8 @@ void scan_strip(const Columns strip, const S* x, S* y, int64_t* indices) {
 }
 
 // One line, one element at a time.
-template <bool kMinimum, class S>
-void scan_line(const Columns& line, const S* x, S* y, int64_t* indices) {
+template <bool kMinimum, class S, class Out>
+void scan_line(const Columns& line, const S* x, Out* y, int64_t* indices) {
   auto best = scan_seed<Compute<S>>(kMinimum);
   int64_t where = 0;
   for (int64_t visited = 0; visited < line.length; ++visited) {
@@ -83,7 +83,7 @@ void scan_line(const Columns& line, const S* x, S* y, int64_t* indices) {
       best = value;
       where = step;
     }
-    y[step * line.stride] = narrow<S>(best);
+    y[step * line.stride] = narrow<Out>(best);
     if (indices != nullptr) indices[step * line.stride] = where;
   }
 }
@@ -142,8 +142,8 @@ ORTOPS_INLINE Vec<T> scan_lanes(Vec<T> value, const Combine& combine) {
   }
 }
 
-template <bool kMinimum, bool kReverse, bool kIndices, class S, class T = Compute<S>>
-ORTOPS_INLINE void scan_row(int64_t length, const S* x, S* y, int64_t* indices) {
+template <bool kMinimum, bool kReverse, bool kIndices, class S, class Out, class T = Compute<S>>
+ORTOPS_INLINE void scan_row(int64_t length, const S* x, Out* y, int64_t* indices) {
   using Indices = Vec<Index<T>>;
   const auto better = [](Vec<T> earlier, Vec<T> later) ORTOPS_LAMBDA {
     return kMinimum ? min_or(earlier, later) : max_or(earlier, later);
@@ -222,6 +222,55 @@ void scan_columns_backward(const Columns& columns, const S* x, const S* dy, T* d
                store(state + line, xsimd::select(marked, zero, gathered));
                store_first(dx + first + at, xsimd::select(marked, gathered, zero), lanes);
              });
+  });
+}
+
+// The lanes that have fewer than `count` before them in the scan.
+template <bool kReverse, class T>
+ORTOPS_INLINE xsimd::batch_bool<T> opening_lanes(int count) {
+  return kReverse ? !first_lanes<T>(kLanes<T> - count) : first_lanes<T>(count);
+}
+
+// Sums runs of lanes. A lane whose `joined` is all ones goes on from the one before it, which for
+// the first lane is `carried`. That is added last, so that vectors hardly wait for each other.
+template <bool kReverse, int kDistance = 1, class T>
+ORTOPS_INLINE Vec<T> sum_runs(Vec<T> values, Vec<T> joined, Vec<T> carried) {
+  if constexpr (kDistance < kLanes<T>) {
+    using Back = Earlier<kDistance, kReverse>;
+    const Vec<T> sums = values + (rearranged<Back>(values) & joined);
+    return sum_runs<kReverse, kDistance * 2>(
+        xsimd::select(opening_lanes<kReverse, T>(kDistance), values, sums),
+        joined & rearranged<Back>(joined), carried);
+  } else {
+    return values + (carried & joined);
+  }
+}
+
+// The same two sweeps along a row. The first leaves the running maximum in `dx`.
+template <bool kReverse, class S, class T = Compute<S>>
+ORTOPS_INLINE void scan_row_backward(int64_t length, const S* x, const S* dy, T* dx) {
+  for (int64_t at = 0; at < lesser<int64_t>(length, 1024); at += kMaxLanes) prefetch(dy + at);
+  scan_row<false, kReverse, false>(length, x, dx, nullptr);
+  const Vec<T> zero(0);
+  Vec<T> carried = zero;
+  for_each_vector<T>(length, !kReverse, [&](int64_t at, int lanes) ORTOPS_LAMBDA {
+    const auto marked = takes_over<false>(load_first(x + at, lanes), load_first(dx + at, lanes));
+    const Vec<T> passes_on = xsimd::select(marked, zero, ~zero);
+    const Vec<T> joined = xsimd::select(opening_lanes<!kReverse, T>(1), ~zero,
+                                        rearranged<Earlier<1, !kReverse>>(passes_on));
+    const Vec<T> gathered = sum_runs<!kReverse>(load_first(dy + at, lanes), joined, carried);
+    carried = rearranged<Latest<!kReverse>>(gathered & passes_on);
+    store_first(dx + at, xsimd::select(marked, gathered, zero), lanes);
+  });
+}
+
+template <class S>
+void scan_rows_backward(const Columns& rows, const S* x, const S* dy, Compute<S>* dx) {
+  specialise(rows.reverse, [&, length = rows.length](auto reverse) {
+    for (int64_t visited = 0; visited < rows.lines; ++visited) {
+      const int64_t at = (reverse ? rows.lines - 1 - visited : visited) * length;
+      scan_row_backward<reverse>(length, x + at, dy + at, dx + at);
+    }
   });
 }
 
