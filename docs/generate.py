@@ -1,0 +1,53 @@
+"""Rewrites the reference pages' tables from the schemas, and redraws their pictures."""
+
+import re
+import sys
+from pathlib import Path
+
+from ortops._schema import Port, Schema, describe
+
+DOCS = Path(__file__).parent
+PAGES = [DOCS / "operators.md", DOCS / "openmmlab.md"]
+GENERATED = re.compile(r"<!-- schema (\w+) -->\n.*?<!-- end -->", re.S)
+
+
+def port_row(kind: str, port: Port) -> str:
+    notes = ["optional"] * port.optional + ["one or more"] * port.variadic
+    notes += [port.type] * port.type.startswith("int")
+    shape = f"`[{','.join(port.dimensions).replace('*', 'i')}]`" if port.dimensions else ""
+    return f"| {kind} `{port.name}` | {', '.join(filter(None, [shape, *notes]))} | {port.doc} |"
+
+
+def tables(schema: Schema) -> str:
+    domains = " and ".join(f"`{domain}`" for domain in schema.domains)
+    types = ", ".join(dtype.name.lower() for dtype in schema.feature_types)
+    lines = [
+        f"{schema.doc} Domain {domains}; {types}.",
+        "",
+        "| | Takes | Meaning |",
+        "|---|---|---|",
+    ]
+    lines += [port_row("Input", port) for port in schema.inputs]
+    lines += [port_row("Output", port) for port in schema.outputs]
+    for item in schema.attributes:
+        default = "optional" if item.default is None else f"default {item.default}"
+        presence = "" if item.required else f"; {default}"
+        lines.append(f"| `{item.name}` | {item.expectation}{presence} | {item.doc} |")
+    return "\n".join(lines)
+
+
+def regenerated(page: Path) -> str:
+    def section(match: re.Match[str]) -> str:
+        return f"<!-- schema {match[1]} -->\n{tables(describe().schemas[match[1]])}\n<!-- end -->"
+
+    return GENERATED.sub(section, page.read_text())
+
+
+if __name__ == "__main__":
+    for page in PAGES:
+        page.write_text(regenerated(page))
+    # The pictures take their sample positions from the tests' references.
+    sys.path.insert(0, str(DOCS.parent / "tests"))
+    from pictures import draw_all
+
+    draw_all(DOCS / "images")
