@@ -37,7 +37,8 @@ bool in_range(const Attribute& attribute, double value) {
 template <class T>
 bool is_valid_list(const Attribute& attribute, const AttributeValue& value) {
   const auto* list = std::get_if<std::vector<T>>(&value);
-  return list && !list->empty() && (attribute.length == 0 || list->size() == attribute.length) &&
+  return list != nullptr && !list->empty() &&
+         (attribute.length == 0 || list->size() == attribute.length) &&
          std::all_of(list->begin(), list->end(),
                      [&](T item) { return in_range(attribute, double(item)); });
 }
@@ -58,15 +59,16 @@ bool is_valid(const Attribute& attribute, const AttributeValue& value) {
   switch (attribute.type) {
     case AttributeType::kInt: {
       const auto* integer = std::get_if<int64_t>(&value);
-      return integer && in_range(attribute, double(*integer));
+      return integer != nullptr && in_range(attribute, double(*integer));
     }
     case AttributeType::kFloat: {
       const auto* real = std::get_if<float>(&value);
-      return real && in_range(attribute, *real);
+      return real != nullptr && in_range(attribute, *real);
     }
     case AttributeType::kString: {
       const auto* text = std::get_if<std::string>(&value);
-      return text && std::count(attribute.choices.begin(), attribute.choices.end(), *text) != 0;
+      return text != nullptr &&
+             std::count(attribute.choices.begin(), attribute.choices.end(), *text) != 0;
     }
     case AttributeType::kInts:
       return is_valid_list<int64_t>(attribute, value);

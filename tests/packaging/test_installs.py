@@ -27,7 +27,7 @@ def environment(tmp_path):
     """Makes a virtual environment outside the checkout, and returns its Python."""
 
     def create(*requirements, python=sys.executable):
-        run(python, "-m", "venv", tmp_path / "venv")
+        run(python, "-m", "venv", "--upgrade-deps", tmp_path / "venv")
         own = tmp_path / "venv" / "bin" / "python"
         # The wheel has the CUDA kernels; the builds from source do without, to save minutes.
         run(

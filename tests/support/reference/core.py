@@ -200,7 +200,7 @@ def deformable_psroi_pool(
 
     def axis(low, high, index, bins, offset):
         origin = round_half_away(low) * scale - real(0.5)
-        length = max(((round_half_away(high) + 1) * scale - real(0.5)) - origin, real(0.1))
+        length = max(((round_half_away(high) + real(1)) * scale - real(0.5)) - origin, real(0.1))
         size = length / real(bins)
         start = (real(index) * size + origin) + real(offset) * std * length
         steps = np.arange(sample_per_part).astype(real) * (size / real(sample_per_part))
