@@ -2,14 +2,10 @@
 
 #include <algorithm>
 #include <cstring>
-#include <memory>
 #include <new>
 
-#ifdef __linux__
-#include <sys/mman.h>
-#endif
-
 #include "capi/describe.h"
+#include "capi/memory.h"
 #include "capi/thread_pool.h"
 #include "core/error.h"
 #include "core/node.h"
@@ -35,19 +31,6 @@ OrtopsStatus status_of(const char* name, const Body& body) {
   return OrtopsStatus(failure.kind);
 }
 
-// Large blocks come fresh from the system, and faulting in their small pages takes several times as
-// long as the operator. NumPy gives the same advice for its arrays.
-void* with_huge_pages(void* memory, [[maybe_unused]] size_t bytes) {
-#ifdef MADV_HUGEPAGE
-  constexpr size_t kHugePage = 2 << 20;
-  void* aligned = memory;
-  if (bytes >= 2 * kHugePage && std::align(kHugePage, kHugePage, aligned, bytes) != nullptr) {
-    madvise(aligned, bytes - bytes % kHugePage, MADV_HUGEPAGE);
-  }
-#endif
-  return memory;
-}
-
 class HostContext final : public Context {
  public:
   explicit HostContext(const OrtopsHost& host)
@@ -56,22 +39,19 @@ class HostContext final : public Context {
   void parallel_for(size_t count, Task task, void* state) override {
     run_on_pool(count, task, state);
   }
-  void* allocate(size_t bytes) override {
-    return with_huge_pages(operator new(bytes, kAlignment), bytes);
-  }
-  void release(void* memory) noexcept override { operator delete(memory, kAlignment); }
+  void* allocate(size_t bytes) override { return allocate_scratch(bytes); }
+  void release(void* memory) noexcept override { release_scratch(memory); }
 
   void* allocate_output(size_t index, const Tensor& description) override {
     OrtopsTensor output{nullptr, description.shape.data(), int32_t(description.shape.size()),
                         int32_t(description.dtype), description.channels_last ? 1 : 0};
     if (host_.allocate(host_.state, int32_t(index), &output) == 0) throw std::bad_alloc();
-    if (output.data == nullptr || device() != Device::kCpu) return output.data;
-    return with_huge_pages(output.data, description.bytes());
+    if (output.data != nullptr && device() == Device::kCpu)
+      prefer_huge_pages(output.data, description.bytes());
+    return output.data;
   }
 
  private:
-  static constexpr std::align_val_t kAlignment{64};
-
   const OrtopsHost& host_;
 };
 

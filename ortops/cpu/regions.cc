@@ -86,8 +86,9 @@ class Planner {
   std::vector<Region> plan() && {
     for (size_t begin = 0, end = 0; begin < footprints_.size(); begin = end) {
       Footprint all = footprints_[end++];
-      for (; end < footprints_.size() && footprints_[end].slice == all.slice; ++end)
-        all = together(all, footprints_[end]);
+      while (end < footprints_.size() && footprints_[end].slice == all.slice) {
+        all = together(all, footprints_[end++]);
+      }
       // Dividing can save only what is spent on packing, and takes time of its own.
       const Region whole = region_of(all, begin, end);
       const double least =

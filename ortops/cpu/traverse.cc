@@ -11,6 +11,7 @@ namespace {
 constexpr int64_t kPrivateBytes = 1 << 20;
 // A block that all threads share should fit the L3 cache, beside the tensors that pass through it.
 constexpr int64_t kSharedBytes = 8 << 20;
+// Scratch may exceed the size of the map by this much for each thread.
 constexpr int64_t kSpareBytes = 5 << 20;
 // Each block repeats the geometry, so blocks have fewer channels than this only to save memory.
 constexpr int64_t kWideEnough = 64;
