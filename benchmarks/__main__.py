@@ -12,7 +12,7 @@ def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         prog="python -m benchmarks", description="Times ortops beside its peers."
     )
-    suites = ["core", "siblings", "pytorch", "models", "sweep", "gpu"]
+    suites = ["core", "siblings", "pytorch", "models", "sweep", "scaling", "gpu"]
     parser.add_argument(
         "suites",
         nargs="*",
@@ -23,6 +23,12 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--only", default="", help="run the workloads whose names contain this")
     parser.add_argument("--seed", type=int, default=0, help="of the sweep")
     parser.add_argument("--cases", type=int, default=100, help="of the sweep")
+    parser.add_argument(
+        "--mode",
+        choices=["session", "float16", "training"],
+        default="session",
+        help="what the sweep times",
+    )
     parser.add_argument("--chart", type=Path, help="draw the core suite's ratios into this file")
     arguments = parser.parse_args()
     if unknown := set(arguments.suites) - set(suites):
@@ -36,9 +42,11 @@ def run_suite(suite: str, arguments: argparse.Namespace) -> None:
     options = workloads.SIBLINGS if suite == "siblings" else workloads.CORE
     chosen = [workload for workload in options if arguments.only in workload.name]
     if suite == "sweep":
-        module.report(arguments.seed, arguments.cases, arguments.threads)
+        module.report(arguments.seed, arguments.cases, arguments.threads, arguments.mode)
     elif suite == "models":
         module.report(arguments.threads)
+    elif suite == "scaling":
+        module.report()
     elif suite == "gpu":
         module.report(chosen)
     else:

@@ -1,20 +1,24 @@
 """Draws shapes that nobody tuned for, and prints the worst ratios first."""
 
 import math
+from collections import Counter
 
 import numpy as np
+import torch
 from tqdm import tqdm
 
 from benchmarks import workloads
 from benchmarks.peers import built_in
-from benchmarks.sessions import Result, measure
+from benchmarks.sessions import Result, float16_seconds, floor_seconds, measure, ours
 from benchmarks.timing import Table, median_seconds, milliseconds
+from benchmarks.torch_functions import our_function, peer_function, training_step
 from benchmarks.workloads import Scene
 from support.cases import Case
 
 # These keep a case, with its slowest peer, to a few seconds.
 MAX_ELEMENTS = 4e7
 MAX_READS = 2e8
+BUDGET = 0.06
 
 OUTPUT_SIZES = [(1, 1), (2, 2), (3, 5), (7, 7), (7, 7), (14, 14), (8, 64), (32, 128)]
 FAMILIES = ["scan", "RoIPool", "RoIPool", "rotated", "rotated", "deformable", "RoiAlign", "other"]
@@ -93,41 +97,62 @@ class Draw:
         return scene.pyramid() if choice == 1 else scene.deform_roi_pool()
 
 
-def verdict(result: Result, empty_session: float) -> str:
-    if result.ratio >= 2:
-        return ""
+def in_session(name: str, case: Case, threads: int) -> Result | None:
+    return measure(name, case, threads, BUDGET)
+
+
+def in_float16(name: str, case: Case, threads: int) -> Result | None:
+    """The peer is our own float32."""
+    if (seconds := float16_seconds(case, threads, BUDGET)) is None:
+        return None
+    return Result(
+        name, threads, seconds, 0, {"float32": median_seconds(ours(case, threads), BUDGET)}
+    )
+
+
+def in_training(name: str, case: Case, threads: int) -> Result | None:
+    """Forward and backward in PyTorch. The floor reads X, and writes Y and the gradient of X."""
+    if case.op not in ("MMCVCornerPool", "RoIPool", "RRoIAlign", "DeformablePSROIPool"):
+        return None
+    torch.set_num_threads(threads)
+    function, inputs = our_function(case), [torch.from_numpy(array) for array in case.inputs]
+    peer_name, *peer = peer_function(case, "cpu")
+    seconds = median_seconds(training_step(function, inputs), BUDGET)
+    floor = floor_seconds(case, [function(*inputs).numpy(), case.inputs[0]], threads, BUDGET)
+    return Result(
+        name, threads, seconds, floor, {peer_name: median_seconds(training_step(*peer), BUDGET)}
+    )
+
+
+# Each with the ratio that it must reach; that of float16 allows for noise.
+MODES = {"session": (in_session, 2), "float16": (in_float16, 0.9), "training": (in_training, 2)}
+
+
+def verdict(result: Result, goal: float, empty_session: float) -> str:
+    if result.ratio >= goal:
+        return "met"
     if max(result.seconds, result.peers[result.fastest_peer]) <= empty_session + 20e-6:
         return "both tiny"
-    return "at floor" if result.seconds <= 1.5 * result.floor else "MISSED"
+    return "at floor" if result.seconds <= 1.5 * result.floor else "missed"
 
 
-def report(seed: int, count: int, thread_counts: list[int]) -> None:
+def report(seed: int, count: int, thread_counts: list[int], mode: str) -> None:
+    measure_in_mode, goal = MODES[mode]
     empty_session = median_seconds(built_in("Neg", [np.float32([0])], 1).run)
     results = []
     for index in tqdm(range(count), disable=None):
         name, case = Draw(seed * 100_000 + index).case()
-        results += [
-            measure(f"{index} {case.op} {name}", case, n, budget=0.06) for n in thread_counts
-        ]
-    results = sorted(
-        (result for result in results if result.peers), key=lambda result: result.ratio
-    )
+        found = (measure_in_mode(f"{index} {case.op} {name}", case, n) for n in thread_counts)
+        results += [result for result in found if result]
+    judged = [(verdict(result, goal, empty_session), result) for result in results]
+    judged.sort(key=lambda item: (item[0] != "missed", item[1].ratio))
     table = Table(case=96, threads=7, ms=7, floor=7, fastest_peer=24, ratio=6, verdict=9)
-    # The misses first.
-    for result in sorted(results, key=lambda own: verdict(own, empty_session) != "MISSED")[:25]:
+    for outcome, result in judged[:25]:
         peer = f"{result.fastest_peer} {milliseconds(result.peers[result.fastest_peer])}"
         times = milliseconds(result.seconds), milliseconds(result.floor)
-        table.row(
-            result.name,
-            result.threads,
-            *times,
-            peer,
-            f"{result.ratio:.1f}",
-            verdict(result, empty_session),
-        )
-    verdicts = [verdict(result, empty_session) for result in results]
+        table.row(result.name, result.threads, *times, peer, f"{result.ratio:.1f}", outcome)
+    counts = Counter(outcome for outcome, _ in judged)
     print(
-        f"\n{len(results)} runs: median ratio {results[len(results) // 2].ratio:.1f}; "
-        f"{len(results) - verdicts.count('')} under 2, of which {verdicts.count('MISSED')} "
-        "are neither tiny nor at the floor."
+        f"\nMedian ratio {np.median([result.ratio for result in results]):.1f}, against a goal of {goal}."
     )
+    print(", ".join(f"{number} {outcome}" for outcome, number in counts.most_common()))

@@ -1,0 +1,42 @@
+"""How time and memory grow at ten times the boxes, or ten times the pixels."""
+
+import re
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from benchmarks.sessions import ours
+from benchmarks.timing import Table, median_seconds, milliseconds
+from benchmarks.workloads import DOTA_P3, Scene
+from support.cases import Case
+
+OPERATORS = {
+    "RoIPool": Scene.roi_pool,
+    "RRoIAlign": Scene.rroi_align,
+    "DeformablePSROIPool": partial(Scene.deformable, group=1),
+}
+
+
+def resident_megabytes(field: str) -> float:
+    return int(re.findall(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[0]) / 1024
+
+
+def cost(case: Case) -> tuple[float, float]:
+    """Seconds, and the peak of the memory that a first run adds, its output included."""
+    run, before = ours(case, threads=1), resident_megabytes("VmRSS")
+    Path("/proc/self/clear_refs").write_text("5")
+    run()
+    peak = resident_megabytes("VmHWM") - before
+    return median_seconds(run), peak
+
+
+def report() -> None:
+    scenes = {
+        "usual": DOTA_P3,
+        "boxes_x_10": replace(DOTA_P3, count=10 * DOTA_P3.count),
+        "pixels_x_10": replace(DOTA_P3, shape=(1, 256, 405, 405)),
+    }
+    table = Table(operator=19, **dict.fromkeys(scenes, 17))
+    for name, make in OPERATORS.items():
+        costs = (cost(make(scene)) for scene in scenes.values())
+        table.row(name, *(f"{milliseconds(seconds)} ms, {peak:.0f} MB" for seconds, peak in costs))
