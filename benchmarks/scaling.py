@@ -1,5 +1,6 @@
 """How time and memory grow at ten times the boxes, or ten times the pixels."""
 
+import ctypes
 import re
 from dataclasses import replace
 from functools import partial
@@ -23,6 +24,8 @@ def resident_megabytes(field: str) -> float:
 
 def cost(case: Case) -> tuple[float, float]:
     """Seconds, and the peak of the memory that a first run adds, its output included."""
+    # Memory that earlier work freed would be reused unseen.
+    ctypes.CDLL(None).malloc_trim(0)
     run, before = ours(case, threads=1), resident_megabytes("VmRSS")
     Path("/proc/self/clear_refs").write_text("5")
     run()
