@@ -152,7 +152,6 @@ def report(seed: int, count: int, thread_counts: list[int], mode: str) -> None:
         times = milliseconds(result.seconds), milliseconds(result.floor)
         table.row(result.name, result.threads, *times, peer, f"{result.ratio:.1f}", outcome)
     counts = Counter(outcome for outcome, _ in judged)
-    print(
-        f"\nMedian ratio {np.median([result.ratio for result in results]):.1f}, against a goal of {goal}."
-    )
+    median = np.median([result.ratio for result in results])
+    print(f"\nMedian ratio {median:.1f}, against a goal of {goal}.")
     print(", ".join(f"{number} {outcome}" for outcome, number in counts.most_common()))
