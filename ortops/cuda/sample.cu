@@ -74,8 +74,9 @@ class Bin {
   template <class E>
   __device__ __forceinline__ Planes<E> planes(E* tensor) const {
     const MapLayout& layout = level->layout;
-    return {tensor + layout.offset(grid.image, first_plane_, 0), layout.width, layout.pixel_stride,
-            layout.channel_stride * job_.sampling.cells()};
+    // An empty map has no address to count from, and none of it is read.
+    return {tensor != nullptr ? tensor + layout.offset(grid.image, first_plane_, 0) : nullptr,
+            layout.width, layout.pixel_stride, layout.channel_stride * job_.sampling.cells()};
   }
 
   // Only where samples off the map are dropped.

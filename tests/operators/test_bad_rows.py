@@ -155,6 +155,13 @@ def test_empty_and_tiny_inputs(runner, op, sizes):
             assert_close(got, wanted)
 
 
+@pytest.mark.parametrize("op", ["RoIPool", "RRoIAlign", "DeformablePSROIPool"])
+def test_many_channels_of_an_empty_map_pool_to_zeros(runner, op):
+    case = small_case(op).but(output_dim=None, group_size=None)
+    case.inputs = [np.zeros((2, 300, 0, 5), np.float32), case.inputs[1]]
+    np.testing.assert_array_equal(runner.forward(case)[0], np.zeros((3, 300, 2, 3)))
+
+
 @pytest.mark.parametrize("shape", [(0, 4, 5, 6), (2, 0, 5, 6), (0, 0, 0, 0)])
 @pytest.mark.parametrize("op", ["RoIPool", "RRoIAlign", "DeformablePSROIPool", "MMCVCornerPool"])
 def test_an_empty_map_with_no_boxes(runner, op, shape):
