@@ -1,6 +1,8 @@
 // A block is some channels of a region, in the form in which the kernels read or write them.
 #pragma once
 
+#include <algorithm>
+
 #include "core/context.h"
 #include "cpu/kernels.h"
 #include "cpu/regions.h"
@@ -48,13 +50,20 @@ class BlockSource {
       : view_(view), data_(data), accumulates_(accumulates) {}
 
   const MapView& view() const { return view_; }
+  std::vector<Region> plan(std::vector<Footprint>& footprints) const {
+    return plan_regions(footprints, view_, kernels<S>().lanes);
+  }
+  bool accumulates() const { return accumulates_; }
 
   // Whether blocks of this region need scratch. Channels-last data is packed already.
   bool needs_copy(const Region& region) const {
     return region.packed && region.rect.area() > 0 && !is_packed();
   }
 
-  int64_t pixels(const Region& region) const { return view_.cells * region.rect.area(); }
+  // Those that a block holds at a time.
+  int64_t pixels(const Region& region) const {
+    return view_.cells * region.held_rows * region.rect.x.size();
+  }
 
   // Padding aligns each pixel's vectors, and is left out where it would cost much memory. It is
   // worth more to sums, since a load has to wait for a partial store that it overlaps.
@@ -98,10 +107,8 @@ class BlockSource {
     return block;
   }
 
-  // A region is copied in lines, any range of which a thread can take.
-  int64_t lines(const Region& region) const {
-    return region.rect.y.size() * (view_.channels_last ? 1 : view_.cells);
-  }
+  // A region is copied in lines: its rows, cell after cell.
+  int64_t lines_per_row() const { return view_.channels_last ? 1 : view_.cells; }
 
   void pack(const Region& region, const Block<S>& block, int64_t begin, int64_t end) const {
     const Kernels<S>& simd = kernels<S>();
@@ -112,9 +119,10 @@ class BlockSource {
   }
 
   // Only for S = T. Channels-last data then needs no copy unless it has cells.
-  void add_to_map(const Region& region, const Block<S>& block) const {
-    for_each_run(region, block, 0, lines(region), [&](Matrix<S> map, Matrix<T> packed, int64_t n) {
-      kernels<S>().unpack_add({packed.data, packed.stride}, map, block.channels, n);
+  void add_to_map(const Region& region, const Block<S>& block, int64_t begin, int64_t end) const {
+    for_each_run(region, block, begin, end, [&](Matrix<S> map, Matrix<T> packed, int64_t pixels) {
+      kernels<S>().unpack_add({packed.data, packed.stride}, map, block.channels, pixels);
+      std::fill_n(packed.data, pixels * packed.stride, T(0));
     });
   }
 
@@ -135,7 +143,8 @@ class BlockSource {
       const int64_t row = line % rect.y.size();
       S* const map = planes + layout.offset(0, line / rect.y.size(),
                                             (rect.y.begin + row) * layout.width + rect.x.begin);
-      T* const packed = block.packed.data + line * block.index.row_step * stride;
+      const int64_t held_row = row % region.held_rows;
+      T* const packed = block.packed.data + (line - row + held_row) * block.index.row_step * stride;
       if (is_pixel_major()) {
         copy({map, layout.pixel_stride}, {packed, stride}, width);
       } else if (view_.channels_last) {
@@ -144,7 +153,7 @@ class BlockSource {
                {packed + x * view_.cells * stride, stride}, view_.cells);
         }
       } else {
-        if (width == layout.width) rows = lesser(end - line, rect.y.size() - row);
+        if (width == layout.width) rows = lesser(end - line, region.held_rows - held_row);
         // The kernel goes over a run once for each vector of channels, so it has to stay in cache.
         constexpr int64_t kRun = 4096;
         for (int64_t p = 0; p < rows * width; p += kRun) {
@@ -160,15 +169,16 @@ class BlockSource {
   bool accumulates_;
 };
 
-// One thread's scratch for a block, which grows when a region needs more.
+// One thread's block, which it moves down a region. Its scratch grows when a region needs more.
 template <class S>
 class OwnBlock {
  public:
   OwnBlock(const BlockSource<S>& map, Context& context)
       : map_(map), context_(context), scratch_(context, 0) {}
 
-  // Of up to `width` channels. Its scratch is not initialised.
-  Block<S> reserve(const Region& region, int64_t first_channel, int64_t width) {
+  // Of up to `width` channels. What the block holds is kept if they are the same as before.
+  void open(const Region& region, int64_t first_channel, int64_t width) {
+    if (&region == region_ && first_channel == block_.first_channel) return;
     const int64_t channels = lesser(width, map_.view().channels - first_channel);
     const int64_t size = map_.scratch_size(region, channels);
     if (size > capacity_) {
@@ -176,20 +186,53 @@ class OwnBlock {
       scratch_ = Scratch<Compute<S>>(context_, size);
       capacity_ = size;
     }
-    return map_.block(region, first_channel, channels, scratch_.get());
+    region_ = &region;
+    block_ = map_.block(region, first_channel, channels, scratch_.get());
+    rows_ = 0;
+    if (map_.accumulates()) std::fill_n(scratch_.get(), size, Compute<S>(0));
   }
 
-  Block<S> read(const Region& region, int64_t first_channel, int64_t width) {
-    const Block<S> block = reserve(region, first_channel, width);
-    if (map_.needs_copy(region)) map_.pack(region, block, 0, map_.lines(region));
-    return block;
+  // Footprints come in the order of their region. Rows that enter the ring are packed; those of a
+  // gradient are added to the map when they leave it.
+  const Block<S>& cover(const Footprint& footprint) {
+    if (!map_.needs_copy(*region_)) return block_;
+    const int32_t rows = region_->rows_needed(footprint);
+    if (rows == rows_) return block_;
+    const int32_t top = top_row(rows);
+    if (map_.accumulates()) {
+      add_rows(top_row(rows_), lesser(top, rows_));
+    } else {
+      map_.pack(*region_, block_, greater(top, rows_), rows * map_.lines_per_row());
+    }
+    rows_ = rows;
+    if (top > 0) {
+      Rect lap = region_->rect;
+      lap.y.begin += top - top % region_->held_rows;
+      block_.index = index_of(lap);
+      block_.index.ring_size = uint32_t(map_.pixels(*region_));
+    }
+    return block_;
   }
+
+  // Adds what is left of a gradient to the map.
+  void close() { add_rows(top_row(rows_), rows_); }
 
  private:
+  int32_t top_row(int32_t rows) const { return greater(rows - region_->held_rows, 0); }
+
+  void add_rows(int64_t begin, int64_t end) {
+    if constexpr (std::is_same_v<S, Compute<S>>) {
+      map_.add_to_map(*region_, block_, begin, end * map_.lines_per_row());
+    }
+  }
+
   BlockSource<S> map_;
   Context& context_;
   Scratch<Compute<S>> scratch_;
   int64_t capacity_ = 0;
+  const Region* region_ = nullptr;
+  Block<S> block_{};
+  int32_t rows_ = 0;  // How many of the region's rows have entered the block.
 };
 
 }  // namespace ortops::cpu

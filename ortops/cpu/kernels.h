@@ -31,15 +31,21 @@ struct Pixels {
   int64_t channels;
 };
 
-// Numbers the pixels of a region. `origin` wraps around, so that the first pixel gets 0.
+// Numbers the pixels of a region. `origin` is negative, modulo 2^32, so that the first pixel gets 0.
 struct PixelIndex {
   uint32_t origin;
   uint32_t cell_step;
   uint32_t row_step;
   uint32_t column_step;
+  uint32_t ring_size = 0;  // If not 0, numbers start again from 0 when they reach it.
 
+  template <class V>
+  ORTOPS_INLINE V wrapped(V pixel) const {
+    const V back = pixel - ring_size;
+    return select(back < pixel, back, pixel);
+  }
   ORTOPS_INLINE uint32_t at(int32_t y, int32_t x) const {
-    return origin + uint32_t(y) * row_step + uint32_t(x) * column_step;
+    return wrapped(origin + uint32_t(y) * row_step + uint32_t(x) * column_step);
   }
 };
 

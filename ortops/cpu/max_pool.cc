@@ -142,8 +142,9 @@ class BackwardWorker final : public PieceWorker<T> {
         dy_(dy),
         gradients_(context, pooled_shape(job)) {}
 
-  void enter(const Region& region, const Block<T>& block) override {
-    source_ = features_.read(region, block.first_channel, block.channels);
+  void enter(const Region& region, const Footprint& footprint, const Block<T>& block) override {
+    features_.open(region, block.first_channel, block.channels);
+    source_ = features_.cover(footprint);
   }
 
   void visit(const Piece& piece, const Block<T>& block) override {
@@ -157,7 +158,7 @@ class BackwardWorker final : public PieceWorker<T> {
         int32_t position = 0;
         memcpy(&position, positions + row + c, sizeof position);
         if (position < 0) continue;
-        const uint32_t pixel = block.index.origin + uint32_t(position);
+        const uint32_t pixel = block.index.wrapped(block.index.origin + uint32_t(position));
         to.data[pixel * to.pixel_stride + c * to.channel_stride] += gradients.data[row + c];
       }
     }
@@ -182,8 +183,9 @@ void max_pool(const MaxPoolJob& job, const Tensor& y, const Tensor& argmaxes, Co
       return std::make_unique<ForwardWorker<S>>(job, rois, y.as<S>(), argmaxes.as<float>(),
                                                 context);
     };
-    read_map<S>({view_of(job.features, y.shape[1]), job.features.as<S>()}, footprints_of(rois, job),
-                pooled_shape(job).bins, make_worker, context);
+    const BlockSource<S> map(view_of(job.features, y.shape[1]), job.features.as<S>());
+    std::vector<Footprint> footprints = footprints_of(rois, job);
+    read_map<S>(map, map.plan(footprints), {pooled_shape(job).bins, false, make_worker}, context);
   });
 }
 
@@ -199,8 +201,9 @@ void max_pool_backward(const MaxPoolJob& job, const Tensor& dy, const Tensor& dx
     const auto make_worker = [&] {
       return std::make_unique<BackwardWorker<S>>(job, rois, view, dy.as<S>(), context);
     };
-    add_to_map<T>({view, dx.as<T>()}, footprints_of(rois, job), pooled_shape(job).bins, make_worker,
-                  context);
+    const BlockSource<T> map(view, dx.as<T>(), true);
+    std::vector<Footprint> footprints = footprints_of(rois, job);
+    add_to_map<T>(map, map.plan(footprints), {pooled_shape(job).bins, false, make_worker}, context);
   });
 }
 

@@ -13,6 +13,8 @@ namespace {
 constexpr double kPackCycles = 4;
 constexpr int64_t kRowStartPixels = 16;
 constexpr double kRegionCycles = 200;
+// Shorter runs of a plane come from memory more slowly.
+constexpr int64_t kStepPixels = 1024;
 
 // Interleaves the top eight bits of a rectangle's centre: along that curve, neighbours stay close.
 uint64_t z_order(const Rect& rect, int dropped_bits) {
@@ -44,6 +46,12 @@ void radix_sort(std::vector<Keyed>& items) {
   }
 }
 
+void sort_by_key(Footprint* footprints, std::vector<Keyed>& keys) {
+  radix_sort(keys);
+  const std::vector<Footprint> unsorted(footprints, footprints + keys.size());
+  for (const Keyed& item : keys) *footprints++ = unsorted[item.index];
+}
+
 // By slice, and then along the curve. Returns each one's key.
 std::vector<Keyed> sort_spatially(std::vector<Footprint>& footprints, const MapLayout& layout) {
   int dropped_bits = 0;
@@ -53,11 +61,7 @@ std::vector<Keyed> sort_spatially(std::vector<Footprint>& footprints, const MapL
     const Footprint& footprint = footprints[index];
     keys[index] = {uint64_t(footprint.slice) << 16 | z_order(footprint.rect, dropped_bits), index};
   }
-  radix_sort(keys);
-  std::vector<Footprint> sorted;
-  sorted.reserve(keys.size());
-  for (const Keyed& item : keys) sorted.push_back(footprints[item.index]);
-  footprints.swap(sorted);
+  sort_by_key(footprints.data(), keys);
   return keys;
 }
 
@@ -164,6 +168,21 @@ class Planner {
   std::vector<Region> regions_;
 };
 
+// A ring as high as the tallest footprint stays in the cache, where the whole rectangle would not.
+void pack_in_steps(Region& region, Footprint* footprints) {
+  region.step_rows = int32_t(ceil_div(kStepPixels, region.rect.x.size()));
+  region.held_rows = 1;
+  std::vector<Keyed> keys(size_t(region.count));
+  for (size_t index = 0; index < keys.size(); ++index) {
+    const Rect& rect = footprints[index].rect;
+    const int32_t rows = region.rows_needed(footprints[index]);
+    keys[index] = {uint64_t(rows), index};
+    if (rect.area() == 0) continue;
+    region.held_rows = std::max(region.held_rows, region.rect.y.begin + rows - rect.y.begin);
+  }
+  sort_by_key(footprints, keys);
+}
+
 }  // namespace
 
 MapView view_of(const Tensor& map, int64_t channels, int64_t cells, int64_t slices) {
@@ -178,7 +197,15 @@ MapView view_of(const Tensor& map, int64_t channels, int64_t cells, int64_t slic
 
 std::vector<Region> plan_regions(std::vector<Footprint>& footprints, const MapView& map,
                                  int lanes) {
-  return Planner(footprints, map, lanes).plan();
+  std::vector<Region> regions = Planner(footprints, map, lanes).plan();
+  if (map.cells > 1 || map.channels_last) return regions;
+  for (Region& region : regions) {
+    // Pixel numbers reach twice the size of the ring before they wrap.
+    if (region.packed && region.rect.area() > 2 * kStepPixels && region.rect.area() <= INT32_MAX) {
+      pack_in_steps(region, footprints.data() + (region.footprints - footprints.data()));
+    }
+  }
+  return regions;
 }
 
 }  // namespace ortops::cpu

@@ -53,6 +53,17 @@ struct Region {
   int64_t count;
   bool packed;
   double cycles;
+
+  // A large rectangle is packed `step_rows` at a time, from the top down, into a ring that holds
+  // only the last `held_rows`. Its footprints come in the order of the step that completes them.
+  int32_t step_rows = rect.y.size();
+  int32_t held_rows = rect.y.size();
+
+  // How many rows have been packed when the footprint is complete.
+  int32_t rows_needed(const Footprint& footprint) const {
+    const int32_t rows = footprint.rect.area() > 0 ? footprint.rect.y.end - rect.y.begin : 1;
+    return lesser((rows + step_rows - 1) / step_rows * step_rows, rect.y.size());
+  }
 };
 
 // Sorts the footprints, so that neighbours follow each other, and groups them by slice. The plan

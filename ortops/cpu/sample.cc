@@ -24,8 +24,9 @@ void gather(const SampleJob& job, const RoiGrids<T>& grids, size_t level, S* y, 
         GridTaps<T>(grids, grids.map(level), context), job.sampling.takes_max, pooled_shape(job), y,
         context);
   };
-  read_map<S>({view_for(job, job.maps[level]), job.maps[level].as<S>()}, grids.footprints(level),
-              job.sampling.bins(), make_worker, context);
+  const BlockSource<S> map(view_for(job, job.maps[level]), job.maps[level].as<S>());
+  std::vector<Footprint> footprints = grids.footprints(level);
+  read_map<S>(map, map.plan(footprints), {job.sampling.bins(), true, make_worker}, context);
 }
 
 template <class S, class T = Compute<S>>
@@ -35,8 +36,9 @@ void scatter(const SampleJob& job, const RoiGrids<T>& grids, size_t level, const
     return std::make_unique<ScatterWorker<S, GridTaps<T>>>(
         GridTaps<T>(grids, grids.map(level), context), pooled_shape(job), dy, context);
   };
-  add_to_map<T>({view_for(job, dx), dx.as<T>(), true}, grids.footprints(level), job.sampling.bins(),
-                make_worker, context);
+  const BlockSource<T> map(view_for(job, dx), dx.as<T>(), true);
+  std::vector<Footprint> footprints = grids.footprints(level);
+  add_to_map<T>(map, map.plan(footprints), {job.sampling.bins(), true, make_worker}, context);
 }
 
 template <class S, class T = Compute<S>>
@@ -121,8 +123,9 @@ void add_offset_gradient(const SampleJob& job, const RoiGrids<T>& grids, const S
   const auto make_worker = [&] {
     return std::make_unique<SlopeWorker<S>>(grids, shape, dy, sums.data(), context);
   };
-  read_map_in_order<S>({view_for(job, job.maps[0]), job.maps[0].as<S>()}, grids.footprints(0),
-                       shape.bins, make_worker, context);
+  const BlockSource<S> map(view_for(job, job.maps[0]), job.maps[0].as<S>());
+  std::vector<Footprint> footprints = grids.footprints(0);
+  read_map_in_order<S>(map, map.plan(footprints), {shape.bins, true, make_worker}, context);
 
   const Point<double>* sum = sums.data();
   for (int64_t slice = 0; slice < shape.rois; ++slice) {

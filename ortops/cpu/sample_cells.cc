@@ -78,8 +78,8 @@ void sample_cells(const CellSampleJob& job, const Tensor& y, Context& context) {
           CellTaps<T>(job, context), false, PooledShape{y.shape[0], view.channels, whole.area()},
           y.as<S>(), context);
     };
-    read_map<S>(BlockSource<S>(view, job.features.as<S>()), std::move(images), whole.area(),
-                make_worker, context);
+    const BlockSource<S> map(view, job.features.as<S>());
+    read_map<S>(map, map.plan(images), {whole.area(), true, make_worker}, context);
   });
 }
 

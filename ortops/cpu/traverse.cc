@@ -7,9 +7,9 @@
 namespace ortops::cpu {
 namespace {
 
-// A block up to this size is packed and used by one thread, out of its L2 cache.
+// A block up to this size stays in a thread's L2 cache.
 constexpr int64_t kPrivateBytes = 1 << 20;
-// A block that all threads share should fit the L3 cache, beside the tensors that pass through it.
+// A larger one should still fit the L3 cache, beside the tensors that pass through it.
 constexpr int64_t kSharedBytes = 8 << 20;
 // Scratch may exceed the size of the map by this much for each thread.
 constexpr int64_t kSpareBytes = 5 << 20;
@@ -30,13 +30,17 @@ int64_t channels_within(int64_t bytes, const BlockSource<S>& map, const Region& 
   return bytes / (map.pixels(region) * int64_t{sizeof(Compute<S>)});
 }
 
-// The widest block for a region that outgrows L2, if `copies` blocks exist at once.
+// The widest block for a region, if `copies` blocks exist at once.
 template <class S>
-int64_t large_width(const BlockSource<S>& map, const Region& region, int copies) {
+int64_t widest(const BlockSource<S>& map, const Region& region, const Visits<S>& visits,
+               int copies) {
+  const int64_t in_l2 = channels_within(kPrivateBytes, map, region);
+  const int64_t in_l3 = channels_within(kSharedBytes, map, region);
+  const int64_t wanted = visits.costly_geometry ? clamped(in_l3, kWideEnough, 2 * kWideEnough) : kWideEnough;
   const MapLayout& layout = map.view().layout;
   // Widening float16 doubles it, and the copies together must not outgrow the map by much.
   const int64_t map_bytes = layout.images * layout.image_stride * int64_t{sizeof(S)};
-  return lesser(greater(channels_within(kSharedBytes, map, region), kWideEnough),
+  return lesser(greater(in_l2, wanted),
                 channels_within(map_bytes / copies + kSpareBytes, map, region));
 }
 
@@ -68,19 +72,26 @@ void visit_pieces(PieceWorker<S>& worker, const Region& region, const Block<S>& 
   }
 }
 
+// Visits footprints `begin` to `end` of a region with a block that is open on it.
 template <class S>
-void visit_region(PieceWorker<S>& worker, const Region& region, const Block<S>& block,
-                  int64_t bins) {
-  worker.enter(region, block);
-  visit_pieces(worker, region, block, bins, 0, count_pieces(region, bins));
+void visit_footprints(PieceWorker<S>& worker, const Region& region, OwnBlock<S>& own, int64_t bins,
+                      int64_t begin, int64_t end) {
+  for (const Footprint* at = region.footprints + begin; at < region.footprints + end; ++at) {
+    const Block<S>& block = own.cover(*at);
+    worker.enter(region, *at, block);
+    for (int64_t bin = 0; bin < bins; bin += kPieceBins) {
+      worker.visit({at->roi, bin, int(lesser<int64_t>(kPieceBins, bins - bin))}, block);
+    }
+  }
 }
 
-// All threads pack a block together, and then share out the pieces.
+// All threads pack a block together, whole, and then share out the pieces.
 template <class S>
-void read_together(const BlockSource<S>& map, const Region& region, int64_t bins,
-                   const MakeWorker<S>& make_worker, Context& context) {
+void read_together(const BlockSource<S>& map, Region region, const Visits<S>& visits, Context& context) {
+  const int64_t bins = visits.bins;
+  region.held_rows = region.rect.y.size();
   const int64_t channels = map.view().channels;
-  const int64_t width = block_width(channels, large_width(map, region, 1));
+  const int64_t width = block_width(channels, widest(map, region, visits, 1));
   const int64_t last_width = channels - (ceil_div(channels, width) - 1) * width;
   const Scratch<Compute<S>> scratch(
       context, greater(map.scratch_size(region, width), map.scratch_size(region, last_width)));
@@ -90,75 +101,90 @@ void read_together(const BlockSource<S>& map, const Region& region, int64_t bins
   for (int64_t first = 0; first < channels; first += width) {
     const Block<S> block = map.block(region, first, lesser(width, channels - first), scratch.get());
     if (map.needs_copy(region)) {
-      const int64_t lines = map.lines(region);
+      const int64_t lines = region.held_rows * map.lines_per_row();
       const double cycles = double(map.pixels(region) * block.channels) / double(lines) / 2;
       for_each_range(context, lines, cycles,
                      [&](int64_t begin, int64_t end) { map.pack(region, block, begin, end); });
     }
     run_workers(context, threads, ceil_div(pieces, run), [&] {
-      return [&, worker = make_worker()](int64_t task) {
+      return [&, worker = visits.make_worker()](int64_t task) {
         visit_pieces(*worker, region, block, bins, task * run, lesser((task + 1) * run, pieces));
       };
     });
   }
 }
 
+// A thread does best with a block to itself: no barriers, and no data from another's cache.
+struct Task {
+  const Region* region;
+  int64_t first_channel;
+  int64_t width;
+  int64_t begin;  // Of the footprints.
+  int64_t end;
+};
+
+// Divides a region that is work for `shares` of the threads: by channels, and if there are too
+// few, by footprints as well. Returns false if the threads had better share one block.
+template <class S>
+bool add_tasks(const BlockSource<S>& map, const Region& region, const Visits<S>& visits,
+               int threads, int64_t shares, std::vector<Task>& tasks) {
+  const int64_t channels = map.view().channels;
+  const int64_t fitting = widest(map, region, visits, threads);
+  if (fitting < lesser<int64_t>(channels, kMaxLanes)) return false;
+  const int64_t fair = greater(round_up(ceil_div(channels, shares), kMaxLanes), kWideEnough / 2);
+  const int64_t width = block_width(channels, lesser(fitting, fair));
+  const int64_t blocks = ceil_div(channels, width);
+
+  int64_t parts = blocks < 4 * shares ? lesser(shares, 2 * ceil_div(shares, blocks)) : 1;
+  if (blocks % shares == 0) parts = 1;
+  // Each part fills the ring anew, which must not become most of the work.
+  const double refill = map.needs_copy(region) ? double(map.pixels(region) * channels) / 4 : 0;
+  if (4 * parts > region.count || double(parts - 1) * refill > region.cycles / 2) {
+    if (blocks < shares && count_pieces(region, visits.bins) >= 4) return false;
+    parts = 1;
+  }
+  const int64_t run = ceil_div(region.count, parts);
+  for (int64_t first = 0; first < channels; first += width) {
+    for (int64_t begin = 0; begin < region.count; begin += run) {
+      tasks.push_back({&region, first, width, begin, lesser(begin + run, region.count)});
+    }
+  }
+  return true;
+}
+
 }  // namespace
 
 template <class S>
-void read_map(const BlockSource<S>& map, std::vector<Footprint> footprints, int64_t bins,
-              const MakeWorker<S>& make_worker, Context& context) {
-  const int64_t channels = map.view().channels;
-  const std::vector<Region> regions = plan_regions(footprints, map.view(), kernels<S>().lanes);
+void read_map(const BlockSource<S>& map, const std::vector<Region>& regions,
+              const Visits<S>& visits, Context& context) {
   const double cycles = total_cycles(regions);
   const int threads = threads_for(cycles, context);
-  const double thread_cycles = cycles / threads;
-
-  struct Task {
-    const Region* region;
-    int64_t first_channel;
-    int64_t width;
-  };
   std::vector<Task> tasks;
   for (const Region& region : regions) {
-    // A thread does best with a block to itself: no barriers, and no data from another's cache.
-    const int64_t in_cache = channels_within(kPrivateBytes, map, region);
-    const int64_t fitting = in_cache >= kWideEnough ? in_cache : large_width(map, region, threads);
-    const auto fair =
-        int64_t(std::ceil(double(channels) * lesser(thread_cycles / region.cycles, 1.0)));
-    const int64_t most = lesser(fitting, fair);
-    if (most < lesser(channels, kWideEnough / 2) &&
-        (count_pieces(region, bins) >= 4 || fitting < kMaxLanes)) {
-      read_together(map, region, bins, make_worker, context);
-      continue;
-    }
-    const int64_t width = block_width(channels, lesser(fitting, round_up(fair, kMaxLanes)));
-    for (int64_t first = 0; first < channels; first += width) {
-      tasks.push_back({&region, first, width});
+    const auto shares = greater<int64_t>(std::llround(region.cycles / cycles * threads), 1);
+    if (!add_tasks(map, region, visits, threads, shares, tasks)) {
+      read_together(map, region, visits, context);
     }
   }
-
   run_workers(context, threads, int64_t(tasks.size()), [&] {
-    return [&, own = OwnBlock<S>(map, context), worker = make_worker()](int64_t index) mutable {
-      const auto& [region, first_channel, width] = tasks[size_t(index)];
-      visit_region(*worker, *region, own.read(*region, first_channel, width), bins);
+    return [&, own = OwnBlock<S>(map, context), worker = visits.make_worker()](int64_t index) mutable {
+      const auto& [region, first_channel, width, begin, end] = tasks[size_t(index)];
+      own.open(*region, first_channel, width);
+      visit_footprints(*worker, *region, own, visits.bins, begin, end);
     };
   });
 }
 
 template <class S>
-void read_map_in_order(const BlockSource<S>& map, std::vector<Footprint> footprints, int64_t bins,
-                       const MakeWorker<S>& make_worker, Context& context) {
-  for (const Region& region : plan_regions(footprints, map.view(), kernels<S>().lanes)) {
-    read_together(map, region, bins, make_worker, context);
-  }
+void read_map_in_order(const BlockSource<S>& map, const std::vector<Region>& regions,
+                       const Visits<S>& visits, Context& context) {
+  for (const Region& region : regions) read_together(map, region, visits, context);
 }
 
 template <class T>
-void add_to_map(const BlockSource<T>& map, std::vector<Footprint> footprints, int64_t bins,
-                const MakeWorker<T>& make_worker, Context& context) {
+void add_to_map(const BlockSource<T>& map, const std::vector<Region>& regions,
+                const Visits<T>& visits, Context& context) {
   const int64_t channels = map.view().channels;
-  const std::vector<Region> regions = plan_regions(footprints, map.view(), kernels<T>().lanes);
   if (regions.empty()) return;
   const int threads = threads_for(total_cycles(regions), context);
 
@@ -177,14 +203,13 @@ void add_to_map(const BlockSource<T>& map, std::vector<Footprint> footprints, in
   const int64_t blocks = ceil_div(channels, width);
 
   run_workers(context, threads, slices * blocks, [&] {
-    return [&, own = OwnBlock<T>(map, context), worker = make_worker()](int64_t task) mutable {
+    return [&, own = OwnBlock<T>(map, context), worker = visits.make_worker()](int64_t task) mutable {
       const auto slice = size_t(task / blocks);
       for (size_t index = slice_starts[slice]; index < slice_starts[slice + 1]; ++index) {
         const Region& region = regions[index];
-        const Block<T> block = own.reserve(region, task % blocks * width, width);
-        std::fill_n(block.packed.data, map.scratch_size(region, block.channels), T(0));
-        visit_region(*worker, region, block, bins);
-        if (map.needs_copy(region)) map.add_to_map(region, block);
+        own.open(region, task % blocks * width, width);
+        visit_footprints(*worker, region, own, visits.bins, 0, region.count);
+        own.close();
       }
     };
   });

@@ -38,30 +38,36 @@ class PieceWorker {
   PieceWorker& operator=(const PieceWorker&) = delete;
   virtual ~PieceWorker() = default;
 
-  // Comes before the pieces of each block that the worker has to itself.
-  virtual void enter(const Region& /*region*/, const Block<S>& /*block*/) {}
+  // Comes before the pieces of each footprint, where the worker has the block to itself.
+  virtual void enter(const Region& /*region*/, const Footprint& /*footprint*/, const Block<S>& /*block*/) {}
   virtual void visit(const Piece& piece, const Block<S>& block) = 0;
 };
 
+// What is done with each footprint.
 template <class S>
-using MakeWorker = std::function<std::unique_ptr<PieceWorker<S>>()>;
+struct Visits {
+  int64_t bins;
+  // Finding taps costs as much as reading dozens of channels, so they gain from wider blocks.
+  bool costly_geometry;
+  std::function<std::unique_ptr<PieceWorker<S>>()> make_worker;
+};
 
-// The workers read the blocks. `bins` is the number that each RoI has.
+// The workers read the blocks.
 template <class S>
-void read_map(const BlockSource<S>& map, std::vector<Footprint> footprints, int64_t bins,
-              const MakeWorker<S>& make_worker, Context& context);
+void read_map(const BlockSource<S>& map, const std::vector<Region>& regions,
+              const Visits<S>& visits, Context& context);
 
 // The same, but a piece meets its blocks one after the other, and they are the same blocks for any
 // thread count: the workers can sum over channels.
 template <class S>
-void read_map_in_order(const BlockSource<S>& map, std::vector<Footprint> footprints, int64_t bins,
-                       const MakeWorker<S>& make_worker, Context& context);
+void read_map_in_order(const BlockSource<S>& map, const std::vector<Region>& regions,
+                       const Visits<S>& visits, Context& context);
 
 // The workers add to the blocks, and so to the map. A channel belongs to one thread, which takes
 // the RoIs in a fixed order: there are no atomics, and the sums are the same for any thread count.
 template <class T>
-void add_to_map(const BlockSource<T>& map, std::vector<Footprint> footprints, int64_t bins,
-                const MakeWorker<T>& make_worker, Context& context);
+void add_to_map(const BlockSource<T>& map, const std::vector<Region>& regions,
+                const Visits<T>& visits, Context& context);
 
 // The shape of a pooled tensor.
 struct PooledShape {

@@ -15,6 +15,11 @@ ORTOPS_INLINE Offsets<T> offsets_of(Vec<T> cells, uint32_t step) {
 }
 
 template <class T>
+ORTOPS_INLINE Offsets<T> wrapped(const PixelIndex& index, Offsets<T> pixels) {
+  return index.wrapped(pixels & UINT32_MAX);
+}
+
+template <class T>
 bool point_taps(const PieceGrid<T>& piece, T du, T dv, const Placement<T>& shared_placement,
                 const SampledMap<T>& shared_map, int first_tap, TapTable<T>& table) {
   // Copies, which the stores below cannot alias.
@@ -36,7 +41,7 @@ bool point_taps(const PieceGrid<T>& piece, T du, T dv, const Placement<T>& share
     const Offsets<T> bottom = offsets_of(row.high, map.index.row_step);
     const auto write = [&](int corner, Offsets<T> pixels, Vec<T> weights) ORTOPS_LAMBDA {
       const int at = (first_tap + corner) * kPieceBins + b;
-      select_index(inside, pixels, Offsets<T>(kDropped)).store_unaligned(table.pixels + at);
+      select_index(inside, wrapped<T>(map.index, pixels), Offsets<T>(kDropped)).store_unaligned(table.pixels + at);
       store(table.weights + at, weights);
     };
     write(0, top + left, row.low_weight * column.low_weight);
@@ -104,6 +109,7 @@ class AxisEntries {
 template <class T>
 bool folded_taps(const PieceGrid<T>& piece, const RoiGrid<T>& grid, const SampledMap<T>& map,
                  bool drops_outside, TapTable<T>& table) {
+  const PixelIndex index = map.index;
   for (int b = 0; b < piece.bins; b += kLanes<T>) {
     const AxisEntries<T> columns(piece.u_starts + b, grid.u, map.x, map.index.column_step);
     const AxisEntries<T> rows(piece.v_starts + b, grid.v, map.y, map.index.row_step);
@@ -115,7 +121,7 @@ bool folded_taps(const PieceGrid<T>& piece, const RoiGrid<T>& grid, const Sample
     for (int row = 0, at = b; row < rows.size; ++row) {
       const Offsets<T> line = origin + rows.offsets[row];
       for (int column = 0; column < columns.size; ++column, at += kPieceBins) {
-        (line + columns.offsets[column]).store_unaligned(table.pixels + at);
+        wrapped<T>(index, line + columns.offsets[column]).store_unaligned(table.pixels + at);
         store(table.weights + at, rows.weights[row] * columns.weights[column]);
       }
     }

@@ -25,16 +25,15 @@ template <bool kArgmax, class Group, class T>
 void max_group(const Group group, const Windows& windows, const T* from, int64_t pixel_stride,
                Matrix<T> results, int32_t* argmaxes) {
   constexpr int kCount = Group::kCount;
-  const int64_t row_stride = windows.index.row_step * pixel_stride;
+  const PixelIndex index = windows.index;
   for (int bin = 0; bin < windows.bins; ++bin) {
     const Interval x = windows.x[bin];
     const Interval y = windows.y[bin];
     const bool empty = x.end <= x.begin || y.end <= y.begin;
     RunningMax<T, kArgmax> maxima[kCount];
     unroll<kCount>([&](auto k) ORTOPS_LAMBDA { maxima[k].reset(empty); });
-    int64_t line = windows.index.at(y.begin, x.begin) * pixel_stride;
-    for (int32_t row = y.begin; row < y.end && !empty; ++row, line += row_stride) {
-      const T* pixel = from + line;
+    for (int32_t row = y.begin; row < y.end && !empty; ++row) {
+      const T* pixel = from + index.at(row, x.begin) * pixel_stride;
       for (int32_t column = x.begin; column < x.end; ++column, pixel += pixel_stride) {
         const Vec<Index<T>> position(Index<T>(row * windows.position_step + column));
         unroll<kCount>([&](auto k)
