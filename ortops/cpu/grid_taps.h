@@ -3,7 +3,6 @@
 
 #include <algorithm>
 #include <limits>
-#include <numeric>
 
 #include "cpu/roi_grids.h"
 
@@ -13,26 +12,26 @@ template <class T>
 class GridTaps {
  public:
   GridTaps(const RoiGrids<T>& grids, const SampledMap<T>& map, Context& context)
-      : grids_(grids), sampling_(grids.sampling()), map_(map), work_(context, 1) {}
+      : grids_(grids), sampling_(grids.sampling()), map_(map), work_(context, 1), lister_(grids) {}
 
   template <class Consume>
   void for_each_table(const Piece& piece, const PixelIndex& index, const Consume& consume) {
     const RoiGrid<T>& grid = grids_.grid(piece.roi);
     TapTable<T>& table = work_->table;
     map_.index = index;
-    list_bins(piece);
-    list_starts(piece, grid);
+    listed_ = lister_.list(piece);
+    kernels<T>().place_bins(listed_, work_->bins);
     table.bins = piece.bins;
     table.stride = kPieceBins;
     if (fill_whole_bins(grid)) {
       for (int bin = 0; grids_.deformed() && bin < piece.bins; ++bin) {
         // Only a bin without samples can have a NaN offset.
-        if (table.counts[bin] == 0) table.factors[bin] = empty_value(piece, bin, grid);
+        if (table.counts[bin] == 0) table.factors[bin] = empty_value(bin, grid);
       }
       consume(table, TablePlace{});
       return;
     }
-    for (int bin = 0; bin < piece.bins; ++bin) stream_bin(piece, bin, grid, consume);
+    for (int bin = 0; bin < piece.bins; ++bin) stream_bin(bin, grid, consume);
   }
 
  private:
@@ -43,60 +42,13 @@ class GridTaps {
     TapTable<T> table;
     PieceGrid<T> bins;
     PieceGrid<T> samples;
-    alignas(64) int32_t rows[kPieceBins];
-    alignas(64) int32_t columns[kPieceBins];
-    int64_t parts[kPieceBins];
     double merged[kMergedPixels];
   };
 
-  // What depends on the bins alone. Lanes past the last bin repeat the first.
-  void list_bins(const Piece& piece) {
-    if (piece.first_bin == listed_bin_) return;
-    listed_bin_ = piece.first_bin;
-    Workspace& work = *work_;
-    work.bins.bins = piece.bins;
-    for_each_row_of(piece, sampling_.pooled_w, [&](int bin, int32_t i, int32_t j, int count) {
-      std::fill_n(work.rows + bin, count, i);
-      std::iota(work.columns + bin, work.columns + bin + count, j);
-    });
-    std::fill(work.rows + piece.bins, std::end(work.rows), work.rows[0]);
-    std::fill(work.columns + piece.bins, std::end(work.columns), work.columns[0]);
-    const Sampling sampling = sampling_;
-    std::fill_n(work.bins.cells, kPieceBins, 0);
-    for (int bin = 0; sampling.cells() > 1 && bin < kPieceBins; ++bin) {
-      work.bins.cells[bin] = uint32_t(sampling.cell(work.rows[bin], work.columns[bin]));
-    }
-    if (!grids_.deformed()) return;
-    for (int bin = 0; bin < kPieceBins; ++bin)
-      work.parts[bin] = sampling.part<T>(work.rows[bin], work.columns[bin]);
-  }
-
-  void list_starts(const Piece& piece, const RoiGrid<T>& grid) {
-    // Copies, which the stores cannot alias.
-    const SampleAxis<T> u = grid.u;
-    const SampleAxis<T> v = grid.v;
-    const float scale = sampling_.offset_scale;
-    Workspace& work = *work_;
-    const auto lanes = int(round_up(piece.bins, kMaxLanes));
-    for (int bin = 0; bin < lanes; ++bin) {
-      work.bins.u_starts[bin] = u.start(work.columns[bin]);
-      work.bins.v_starts[bin] = v.start(work.rows[bin]);
-    }
-    if (!grids_.deformed()) return;
-    const SliceOffsets<T> offsets = grids_.offsets(piece.roi);
-    for (int bin = 0; bin < piece.bins; ++bin) {
-      const Point<T> offset = offsets[work.parts[bin]];
-      work.bins.u_starts[bin] += u.shift(offset.x, scale);
-      work.bins.v_starts[bin] += v.shift(offset.y, scale);
-    }
-    std::fill(work.bins.u_starts + piece.bins, work.bins.u_starts + lanes, work.bins.u_starts[0]);
-    std::fill(work.bins.v_starts + piece.bins, work.bins.v_starts + lanes, work.bins.v_starts[0]);
-  }
-
   // The factor that gives the result of a bin with no sample on the map.
-  T empty_value(const Piece& piece, int bin, const RoiGrid<T>& grid) const {
+  T empty_value(int bin, const RoiGrid<T>& grid) const {
     if (sampling_.takes_max) return max_seed<T>(grid.samples() > 0);
-    const bool has_nan = grids_.deformed() && grids_.offsets(piece.roi).has_nan(work_->parts[bin]);
+    const bool has_nan = grids_.deformed() && listed_.offsets->has_nan(listed_.places->parts[bin]);
     return has_nan ? std::numeric_limits<T>::quiet_NaN() : T(0);
   }
 
@@ -127,7 +79,7 @@ class GridTaps {
 
   // A bin with many samples goes out in parts, so that memory and rounding errors stay bounded.
   template <class Consume>
-  void stream_bin(const Piece& piece, int bin, const RoiGrid<T>& grid, const Consume& consume) {
+  void stream_bin(int bin, const RoiGrid<T>& grid, const Consume& consume) {
     TapTable<T>& table = work_->table;
     const Point<T> start{work_->bins.u_starts[bin], work_->bins.v_starts[bin]};
     const Rect rect = rect_of(grid, start, {{0, grid.u.count}, {0, grid.v.count}});
@@ -135,7 +87,7 @@ class GridTaps {
     table.stride = 1;
     if (rect.area() == 0) {
       table.counts[0] = 0;
-      table.factors[0] = empty_value(piece, bin, grid);
+      table.factors[0] = empty_value(bin, grid);
       consume(table, TablePlace{bin});
       return;
     }
@@ -271,7 +223,8 @@ class GridTaps {
   Sampling sampling_;
   SampledMap<T> map_;
   Scratch<Workspace> work_;
-  int64_t listed_bin_ = -1;
+  PieceLister<T> lister_;
+  GridPiece<T> listed_{};
 };
 
 }  // namespace ortops::cpu

@@ -5,6 +5,7 @@
 #include <cstdint>
 
 #include "geometry/sampling.h"
+#include "geometry/windows.h"
 
 namespace ortops::cpu {
 
@@ -31,7 +32,8 @@ struct Pixels {
   int64_t channels;
 };
 
-// Numbers the pixels of a region. `origin` is negative, modulo 2^32, so that the first pixel gets 0.
+// Numbers the pixels of a region. `origin` is negative, modulo 2^32, so that the first pixel gets
+// 0.
 struct PixelIndex {
   uint32_t origin;
   uint32_t cell_step;
@@ -71,13 +73,97 @@ struct SampledMap {
   PixelIndex index;
 };
 
-// The samples of a piece's bins. The arrays are filled up to a multiple of kMaxLanes.
+// Where the bins of a piece are in the output. Past the last bin, the arrays repeat the first.
+struct BinPlaces {
+  alignas(64) int32_t rows[kPieceBins];
+  alignas(64) int32_t columns[kPieceBins];
+  alignas(64) uint32_t cells[kPieceBins];
+  alignas(64) int64_t parts[kPieceBins];
+  int bins;
+  bool part_for_each_bin;  // Then the parts count up.
+};
+
+// A piece of one RoI's grid.
+template <class T>
+struct GridPiece {
+  const RoiGrid<T>* grid;
+  const BinPlaces* places;
+  const SliceOffsets<T>* offsets;  // Null if nothing moves the bins.
+  float offset_scale;
+};
+
+// The samples of up to kPieceBins bins. The arrays are filled up to a multiple of kMaxLanes.
 template <class T>
 struct PieceGrid {
   alignas(64) T u_starts[kPieceBins];
   alignas(64) T v_starts[kPieceBins];
+  // The numerators of the steps between samples, since the bins may be those of different RoIs.
+  alignas(64) T u_steps[kPieceBins];
+  alignas(64) T v_steps[kPieceBins];
   alignas(64) uint32_t cells[kPieceBins];
   int bins;
+};
+
+// Bins of any RoIs, each with all that it takes to sample them.
+template <class T>
+struct BinQueue {
+  static constexpr int kFull = 3 * kPieceBins;
+  static constexpr int kRoom = kFull + kPieceBins + 2 * kMaxLanes;
+
+  struct Axis {
+    alignas(64) T starts[kRoom];
+    alignas(64) T numerators[kRoom];
+    alignas(64) T denominators[kRoom];
+    alignas(64) T counts[kRoom];
+  };
+  // Bins that follow each other in the output, which they enter at `target` for channel 0.
+  struct Run {
+    int64_t target;
+    int bins;
+  };
+
+  Axis u;
+  Axis v;
+  alignas(64) T cos[kRoom];
+  alignas(64) T sin[kRoom];
+  alignas(64) T cx[kRoom];
+  alignas(64) T cy[kRoom];
+  alignas(64) T seeds[kRoom];          // What a sum or maximum starts from.
+  alignas(64) uint32_t planes[kRoom];  // Where channel 0 starts in the map.
+  Run runs[kFull];
+  int run_count;
+  int bins;
+};
+
+// Channels of a map whose planes are contiguous, and of the output that is pooled from them.
+template <class S>
+struct Planes {
+  Matrix<const S> x;
+  Matrix<S> y;
+  int64_t channels;
+
+  // Up to `width` of the channels.
+  ORTOPS_INLINE Planes part(int64_t first, int64_t width) const {
+    return {{x.data + first * x.stride, x.stride},
+            {y.data + first * y.stride, y.stride},
+            lesser(width, channels - first)};
+  }
+};
+
+// A map that is sampled where it lies. It has two columns or more, and fewer than 2^32 elements.
+template <class S>
+struct DirectJob {
+  Planes<S> planes;
+  SampledMap<Compute<S>> map;
+  Sampling sampling;
+};
+
+// Up to kPieceBins whole rows of one RoI's bins.
+template <class T>
+struct WindowRows {
+  RoiWindows<T> roi;
+  int32_t pooled_w;
+  Interval rows;
 };
 
 // RoIPool's windows for a piece.
@@ -115,6 +201,15 @@ struct Kernels {
   // Both are [pixels, channels].
   void (*copy)(Matrix<const S> from, Matrix<T> to, int64_t channels, int64_t pixels);
 
+  void (*sincos)(const double* radians, double* sines, double* cosines);  // kMaxLanes of each.
+  void (*place_bins)(const GridPiece<T>& piece, PieceGrid<T>& bins);
+
+  // These two are null for float64.
+  // Adds a piece to a queue that is not full. Its cells are `cell_stride` apart from `plane` on.
+  void (*queue_bins)(const GridPiece<T>& piece, uint32_t plane, uint32_t cell_stride, T seed,
+                     BinQueue<T>& queue);
+  void (*sample_queue)(const BinQueue<T>& queue, const DirectJob<S>& job);
+
   // Writes four rows of taps, from `first_tap` on, for the samples at (du, dv) from each start.
   // Returns whether any is kDropped.
   bool (*point_taps)(const PieceGrid<T>& piece, T du, T dv, const Placement<T>& placement,
@@ -135,8 +230,8 @@ struct Kernels {
   // `argmaxes` may be null, and has the stride of `results`.
   void (*max_packed)(const Windows& windows, Pixels<const T> from, Matrix<T> results,
                      int32_t* argmaxes);
-  void (*max_planar)(const Windows& windows, Pixels<const S> from, Matrix<T> results,
-                     int32_t* argmaxes);
+  // Reads the map where it lies. The outputs start at the first of the rows, and have one stride.
+  void (*max_direct)(const WindowRows<T>& rows, const Planes<S>& planes, int32_t* argmaxes);
 
   // `indices` may be null, and must be for a reverse scan. Rows are contiguous lines.
   void (*scan_columns)(const Columns& columns, const S* x, S* y, int64_t* indices);

@@ -1,70 +1,25 @@
-#include <limits>
-
 #include "cpu/cpu.h"
-#include "cpu/parallel.h"
-#include "cpu/roi_errors.h"
+#include "cpu/roi_windows.h"
 #include "cpu/traverse.h"
 
 namespace ortops::cpu {
 namespace {
 
-// The windows of every RoI, all of which are valid.
-template <class T>
-std::vector<RoiWindows<T>> checked_windows(const MaxPoolJob& job) {
-  const MapLayout map = map_layout(job.features);
-  std::vector<RoiWindows<T>> rois;
-  rois.reserve(size_t(job.rois.shape[0]));
-  for (int64_t row = 0; row < job.rois.shape[0]; ++row) {
-    rois.push_back(
-        roi_windows(job.pooling, reals<T>(job.rois), row, map.images, map.height, map.width));
-    if (rois.back().fault != RoiFault::kNone) {
-      reject_box(rois.back().fault, "rois", job.rois, row, map.images, job.pooling.spatial_scale);
-    }
-  }
-  return rois;
-}
-
-template <class T>
-std::vector<Footprint> footprints_of(const std::vector<RoiWindows<T>>& rois,
-                                     const MaxPoolJob& job) {
-  const MaxPooling& pooling = job.pooling;
-  const double bins = double(pooling.pooled_h) * pooling.pooled_w;
-  std::vector<Footprint> footprints;
-  footprints.reserve(rois.size());
-  for (const RoiWindows<T>& roi : rois) {
-    const Rect rect{{roi.x.window(0).begin, roi.x.window(pooling.pooled_w - 1).end},
-                    {roi.y.window(0).begin, roi.y.window(pooling.pooled_h - 1).end}};
-    // Neighbouring windows share a cell.
-    const double rows = double(rect.y.size()) + pooling.pooled_h;
-    const double columns = double(rect.x.size()) + pooling.pooled_w;
-    // The planar kernel needs contiguous rows. It reads a vector at a time, and reduces each
-    // window.
-    const double planar =
-        job.features.channels_last
-            ? std::numeric_limits<float>::max()
-            : 10 * bins + 2 * rows * (pooling.pooled_w + columns / kernels<T>().lanes);
-    footprints.push_back(
-        {int64_t(footprints.size()), roi.image, rect, 6 * bins + rows * columns, planar});
-  }
-  return footprints;
-}
-
-PooledShape pooled_shape(const MaxPoolJob& job) {
-  return {job.rois.shape[0], job.features.shape[1],
-          int64_t{job.pooling.pooled_h} * job.pooling.pooled_w};
+template <class S>
+PooledShape pooled_shape(const WindowedRois<S>& rois) {
+  return {rois.size(), rois.channels(), rois.bins()};
 }
 
 // Finds a piece's maxima, and perhaps their positions.
 template <class S, class T = Compute<S>>
 class MaxFinder {
  public:
-  MaxFinder(const MaxPoolJob& job, const std::vector<RoiWindows<T>>& rois, bool finds_positions,
-            Context& context)
-      : pooled_w_(job.pooling.pooled_w),
+  MaxFinder(const WindowedRois<S>& rois, bool finds_positions, Context& context)
+      : pooled_w_(rois.pooling().pooled_w),
         rois_(rois),
         columns_(size_t(pooled_w_)),
-        maxima_(context, pooled_shape(job)),
-        positions_(context, finds_positions ? pooled_shape(job) : PooledShape{}) {}
+        maxima_(context, pooled_shape(rois)),
+        positions_(context, finds_positions ? pooled_shape(rois) : PooledShape{}) {}
 
   // A position is row * `row_step` + column.
   void find(const Piece& piece, const Block<S>& block, int64_t row_step) {
@@ -72,11 +27,7 @@ class MaxFinder {
     windows_.index = block.index;
     windows_.position_step = row_step;
     auto* positions = reinterpret_cast<int32_t*>(positions_.rows(block).data);
-    if (block.packed.data != nullptr) {
-      kernels<S>().max_packed(windows_, read_only(block.packed), maxima_.rows(block), positions);
-    } else {
-      kernels<S>().max_planar(windows_, read_only(block.planar), maxima_.rows(block), positions);
-    }
+    kernels<S>().max_packed(windows_, read_only(block.packed), maxima_.rows(block), positions);
   }
 
   const PieceBuffer<T>& maxima() const { return maxima_; }
@@ -84,7 +35,7 @@ class MaxFinder {
 
  private:
   void list_windows(const Piece& piece) {
-    const RoiWindows<T>& roi = rois_[size_t(piece.roi)];
+    const RoiWindows<T>& roi = rois_[piece.roi];
     if (listed_roi_ != piece.roi) {
       listed_roi_ = piece.roi;
       for (int32_t j = 0; j < pooled_w_; ++j) columns_[size_t(j)] = roi.x.window(j);
@@ -100,7 +51,7 @@ class MaxFinder {
   }
 
   int32_t pooled_w_;
-  const std::vector<RoiWindows<T>>& rois_;
+  const WindowedRois<S>& rois_;
   int64_t listed_roi_ = -1;
   std::vector<Interval> columns_;  // Of that RoI.
   PieceBuffer<T> maxima_;
@@ -111,12 +62,8 @@ class MaxFinder {
 template <class S, class T = Compute<S>>
 class ForwardWorker final : public PieceWorker<S> {
  public:
-  ForwardWorker(const MaxPoolJob& job, const std::vector<RoiWindows<T>>& rois, S* y,
-                float* argmaxes, Context& context)
-      : finder_(job, rois, argmaxes != nullptr, context),
-        width_(job.features.shape[3]),
-        y_(y),
-        argmaxes_(argmaxes) {}
+  ForwardWorker(const WindowedRois<S>& rois, int64_t width, S* y, float* argmaxes, Context& context)
+      : finder_(rois, argmaxes != nullptr, context), width_(width), y_(y), argmaxes_(argmaxes) {}
 
   void visit(const Piece& piece, const Block<S>& block) override {
     finder_.find(piece, block, width_);
@@ -135,12 +82,12 @@ class ForwardWorker final : public PieceWorker<S> {
 template <class S, class T = Compute<S>>
 class BackwardWorker final : public PieceWorker<T> {
  public:
-  BackwardWorker(const MaxPoolJob& job, const std::vector<RoiWindows<T>>& rois, const MapView& view,
-                 const S* dy, Context& context)
-      : finder_(job, rois, true, context),
-        features_({view, job.features.as<S>()}, context),
+  BackwardWorker(const WindowedRois<S>& rois, const BlockSource<S>& features, const S* dy,
+                 Context& context)
+      : finder_(rois, true, context),
+        features_(features, context),
         dy_(dy),
-        gradients_(context, pooled_shape(job)) {}
+        gradients_(context, pooled_shape(rois)) {}
 
   void enter(const Region& region, const Footprint& footprint, const Block<T>& block) override {
     features_.open(region, block.first_channel, block.channels);
@@ -172,20 +119,77 @@ class BackwardWorker final : public PieceWorker<T> {
   PieceBuffer<T> gradients_;
 };
 
+template <class S>
+void pool_directly(const WindowedRois<S>& rois, const DirectRois& direct, S* y, int32_t* argmaxes,
+                   Context& context) {
+  const int32_t height = rois.pooling().pooled_h;
+  direct.run(height, context, [&](int64_t begin, int64_t end, int64_t channel, int64_t width) {
+    for (int64_t index = begin / height, i = begin % height; begin < end;) {
+      const int64_t rows = std::min({end - begin, height - i, int64_t{kPieceBins}});
+      const int64_t at =
+          (direct[index] * rois.channels() + channel) * rois.bins() + i * rois.pooling().pooled_w;
+      rois.pool(direct[index], {int32_t(i), int32_t(i + rows)}, channel, width,
+                {y + at, rois.bins()}, argmaxes != nullptr ? argmaxes + at : nullptr);
+      begin += rows;
+      i += rows;
+      if (i == height) {
+        i = 0;
+        ++index;
+      }
+    }
+  });
+}
+
+// A channel belongs to one thread, as in `add_to_map`.
+template <class S, class T = Compute<S>>
+void add_directly(const WindowedRois<S>& rois, const DirectRois& direct, const S* dy,
+                  const Tensor& dx, Context& context) {
+  if (direct.size() == 0) return;
+  const auto [height, width, scale] = rois.pooling();
+  const MapLayout layout = map_layout(dx);
+  const int threads = threads_for(2 * direct.cycles(), context);
+  const int64_t channels =
+      lesser<int64_t>(ceil_div(rois.channels(), threads), clamped(4096 / width, 1, 32));
+  const int32_t rows = clamped(256 / width, 1, lesser(height, kPieceBins));
+  const int64_t stride = int64_t{rows} * width;
+  run_workers(context, threads, ceil_div(rois.channels(), channels), [&] {
+    return [&, height = height, width = width, maxima = Scratch<S>(context, channels * stride),
+            argmaxes = Scratch<int32_t>(context, channels * stride)](int64_t task) {
+      const int64_t first = task * channels;
+      for (int64_t index = 0; index < direct.size(); ++index) {
+        const int64_t roi = direct[index];
+        for (int32_t i = 0; i < height; i += rows) {
+          const Interval part{i, lesser(i + rows, height)};
+          rois.pool(roi, part, first, channels, {maxima.get(), stride}, argmaxes.get());
+          for (int64_t c = first; c < lesser(first + channels, rois.channels()); ++c) {
+            const S* from = dy + (roi * rois.channels() + c) * rois.bins() + int64_t{i} * width;
+            const int32_t* positions = &argmaxes[(c - first) * stride];
+            T* plane = dx.as<T>() + layout.offset(rois[roi].image, c, 0);
+            for (int64_t bin = 0; bin < int64_t{part.size()} * width; ++bin) {
+              if (positions[bin] >= 0) plane[positions[bin]] += widen(from[bin]);
+            }
+          }
+        }
+      }
+    };
+  });
+}
+
 }  // namespace
 
 void max_pool(const MaxPoolJob& job, const Tensor& y, const Tensor& argmaxes, Context& context) {
   with_float_type(y.dtype, [&](auto element) {
     using S = decltype(element);
-    const auto rois = checked_windows<Compute<S>>(job);
+    const WindowedRois<S> rois(job, context);
     if (y.size() == 0) return;
     const auto make_worker = [&] {
-      return std::make_unique<ForwardWorker<S>>(job, rois, y.as<S>(), argmaxes.as<float>(),
-                                                context);
+      return std::make_unique<ForwardWorker<S>>(rois, job.features.shape[3], y.as<S>(),
+                                                argmaxes.as<float>(), context);
     };
-    const BlockSource<S> map(view_of(job.features, y.shape[1]), job.features.as<S>());
-    std::vector<Footprint> footprints = footprints_of(rois, job);
-    read_map<S>(map, map.plan(footprints), {pooled_shape(job).bins, false, make_worker}, context);
+    const BlockSource<S> map(view_of(job.features, rois.channels()), job.features.as<S>());
+    const ReadPlan plan(map, rois);
+    pool_directly(rois, plan.direct, y.as<S>(), argmaxes.as<int32_t>(), context);
+    read_map<S>(map, plan.regions, {rois.bins(), false, make_worker}, context);
   });
 }
 
@@ -194,16 +198,18 @@ void max_pool_backward(const MaxPoolJob& job, const Tensor& dy, const Tensor& dx
   with_float_type(dy.dtype, [&](auto element) {
     using S = decltype(element);
     using T = Compute<S>;
-    const auto rois = checked_windows<T>(job);
+    const WindowedRois<S> rois(job, context);
     fill_with_zeros(dx, context);
     if (dy.size() == 0 || dx.size() == 0) return;
-    const MapView view = view_of(dx, dy.shape[1]);
+    const MapView view = view_of(dx, rois.channels());
     const auto make_worker = [&] {
-      return std::make_unique<BackwardWorker<S>>(job, rois, view, dy.as<S>(), context);
+      return std::make_unique<BackwardWorker<S>>(rois, BlockSource<S>(view, job.features.as<S>()),
+                                                 dy.as<S>(), context);
     };
     const BlockSource<T> map(view, dx.as<T>(), true);
-    std::vector<Footprint> footprints = footprints_of(rois, job);
-    add_to_map<T>(map, map.plan(footprints), {pooled_shape(job).bins, false, make_worker}, context);
+    const ReadPlan plan(map, rois);
+    add_directly(rois, plan.direct, dy.as<S>(), dx, context);
+    add_to_map<T>(map, plan.regions, {rois.bins(), false, make_worker}, context);
   });
 }
 

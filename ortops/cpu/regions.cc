@@ -73,8 +73,10 @@ Rect joined(const Rect& a, const Rect& b) {
 }
 
 Footprint together(const Footprint& a, const Footprint& b) {
-  return {a.roi, a.slice, joined(a.rect, b.rect), a.packed_cycles + b.packed_cycles,
-          a.planar_cycles + b.planar_cycles};
+  return {a.roi,
+          a.slice,
+          joined(a.rect, b.rect),
+          {a.costs.packed + b.costs.packed, a.costs.planar + b.costs.planar}};
 }
 
 // Halves the RoIs of a slice again and again, and keeps each division that pays: sparse RoIs end
@@ -96,7 +98,7 @@ class Planner {
       // Dividing can save only what is spent on packing, and takes time of its own.
       const Region whole = region_of(all, begin, end);
       const double least =
-          std::min(all.packed_cycles * vectors(), all.planar_cycles * double(map_.channels));
+          std::min(all.costs.packed * vectors(), all.costs.planar * double(map_.channels));
       if (whole.cycles <= 1.25 * least + kRegionCycles * double(end - begin)) {
         regions_.push_back(whole);
       } else {
@@ -152,8 +154,8 @@ class Planner {
       rect.x = {0, int32_t(row_length)};
     }
     const double pixels = double(map_.cells * row_length) * rect.y.size();
-    const double packed = (all.packed_cycles + pixels * kPackCycles) * vectors();
-    const double planar = all.planar_cycles * double(map_.channels);
+    const double packed = (all.costs.packed + pixels * kPackCycles) * vectors();
+    const double planar = all.costs.planar * double(map_.channels);
     return {all.slice,           rect,
             &footprints_[begin], int64_t(end - begin),
             packed < planar,     kRegionCycles + std::min(packed, planar)};

@@ -29,20 +29,27 @@ struct MapView {
 
   int64_t channel_stride() const { return cells * layout.channel_stride; }
   int64_t offset(int64_t slice, int64_t channel) const {
-    return layout.offset(slice / slices, (slice % slices * channels + channel) * cells, 0);
+    const int64_t image = slices == 1 ? slice : slice / slices;
+    return layout.offset(image, ((slice - image * slices) * channels + channel) * cells, 0);
   }
 };
 
 // Fails if the map is too large for the pixel indices of the kernels.
 MapView view_of(const Tensor& map, int64_t channels, int64_t cells = 1, int64_t slices = 1);
 
+// The cycles that pooling a RoI takes.
+struct Costs {
+  double packed;        // For each vector of channels.
+  double planar;        // For each channel, read where it lies.
+  bool direct = false;  // Whether a kernel that needs no blocks can do the latter.
+};
+
 // What one RoI reads from one slice of a map.
 struct Footprint {
   int64_t roi;  // Its place in the output, counted in slices.
   int64_t slice;
-  Rect rect;             // Holds every pixel that it reads.
-  double packed_cycles;  // For each vector of channels.
-  double planar_cycles;  // For each channel.
+  Rect rect;  // Holds every pixel that it reads.
+  Costs costs;
 };
 
 // A run of footprints that are pooled from one rectangle.

@@ -1,8 +1,10 @@
 // The sample grids of a job's RoIs: checked, assigned to their maps, and moved by their offsets.
 #pragma once
 
+#include <numeric>
 #include <vector>
 
+#include "cpu/parallel.h"
 #include "cpu/roi_errors.h"
 #include "cpu/tap_workers.h"
 
@@ -58,26 +60,39 @@ int32_t count_kept(const RoiGrid<T>& grid, Point<T> start, const SampledMap<T>& 
 template <class T>
 class RoiGrids {
  public:
-  explicit RoiGrids(const SampleJob& job)
-      : job_(job), offsets_(reals<T>(job.offsets)), deformed_(job.offsets.size() > 0) {
-    const int64_t images = job.maps[0].shape[0];
-    const Reals<T> rois = reals<T>(job.rois);
-    levels_.reserve(size_t(job.rois.shape[0]));
-    grids_.reserve(size_t(job.rois.shape[0]));
-    for (int64_t row = 0; row < job.rois.shape[0]; ++row) {
-      levels_.push_back(pyramid_level(job.level_rule, rois, row, sampling().rotated()));
-      const float scale = job.scales[size_t(levels_.back())];
-      grids_.push_back(roi_grid(sampling(), rois, row, T(scale), images));
-      if (grids_.back().fault != RoiFault::kNone) {
-        reject_box(grids_.back().fault, "rois", job.rois, row, images, scale);
-      }
+  RoiGrids(const SampleJob& job, Context& context)
+      : job_(job),
+        offsets_(reals<T>(job.offsets)),
+        deformed_(job.offsets.size() > 0),
+        rows_(job.rois.shape[0]),
+        grids_(context, rows_),
+        levels_(context, rows_) {
+    for_each_range(context, rows_, kSetUpCycles, [&](int64_t begin, int64_t end) {
+      for (int64_t row = begin; row < end; row += kMaxLanes)
+        set_up(row, lesser(row + kMaxLanes, end));
+    });
+    for (int64_t row = 0; row < rows_; ++row) {
+      if (grids_[row].fault == RoiFault::kNone) continue;
+      reject_box(grids_[row].fault, "rois", job.rois, row, job.maps[0].shape[0],
+                 job.scales[size_t(levels_[row])]);
+    }
+    for (int32_t j = 0;
+         j < sampling().pooled_w && rows_ > 0 && (deformed_ || sampling().cells() > 1); ++j) {
+      first_row_.push_back(
+          {uint32_t(sampling().cell(0, j)), int32_t(sampling().template part<T>(0, j))});
     }
   }
 
   const Sampling& sampling() const { return job_.sampling; }
   bool deformed() const { return deformed_; }
-  int64_t slices() const { return int64_t(grids_.size()) * sampling().classes; }
-  const RoiGrid<T>& grid(int64_t slice) const { return grids_[size_t(slice / sampling().classes)]; }
+  int64_t slices() const { return rows_ * sampling().classes; }
+  const RoiGrid<T>& grid(int64_t slice) const { return grids_[row_of(slice)]; }
+  size_t level(int64_t slice) const { return size_t(levels_[row_of(slice)]); }
+
+  // The slice of the map that it reads.
+  int64_t source(int64_t slice) const {
+    return slice + (grid(slice).image - row_of(slice)) * sampling().classes;
+  }
 
   const Placement<T>* rotation(const RoiGrid<T>& grid) const {
     return sampling().rotated() ? &grid.placement : nullptr;
@@ -99,24 +114,86 @@ class RoiGrids {
             roi.v.start(i) + roi.v.shift(moved.y, sampling().offset_scale)};
   }
 
-  std::vector<Footprint> footprints(size_t level) const {
-    const SampledMap<T> sampled = map(level);
-    const auto bins = double(sampling().bins());
+  void list_bins(const Piece& piece, BinPlaces& places) const {
+    const Sampling sampling = job_.sampling;
+    places.bins = piece.bins;
+    places.part_for_each_bin = true;
+    for_each_row_of(piece, sampling.pooled_w, [&](int bin, int32_t i, int32_t j, int count) {
+      std::fill_n(places.rows + bin, count, i);
+      std::iota(places.columns + bin, places.columns + bin + count, j);
+      if (first_row_.empty()) return;
+      const auto cell = uint32_t(sampling.cell(i, 0));
+      const int64_t part = sampling.part<T>(i, 0);
+      for (int k = 0; k < count; ++k) {
+        places.cells[bin + k] = cell + first_row_[size_t(j + k)].cell;
+        places.parts[bin + k] = part + first_row_[size_t(j + k)].part;
+        places.part_for_each_bin &= places.parts[bin + k] == places.parts[0] + bin + k;
+      }
+    });
+    const auto pad = [&](auto& values) {
+      std::fill(values + piece.bins, std::end(values), values[0]);
+    };
+    pad(places.rows);
+    pad(places.columns);
+    pad(places.cells);
+    pad(places.parts);
+  }
+
+  Costs costs(int64_t slice) const {
+    return tap_costs(double(sampling().bins()), taps(grid(slice).u) * taps(grid(slice).v));
+  }
+
+  Footprint footprint(int64_t slice, const SampledMap<T>& map, const Costs& costs) const {
+    const RoiGrid<T>& roi = grid(slice);
+    const Rect rect =
+        rect_read(map, rotation(roi), extent(slice, 0, roi.u), extent(slice, 1, roi.v));
+    return {slice, source(slice), rect, costs};
+  }
+
+  std::vector<Footprint> footprints(size_t of_level) const {
+    const SampledMap<T> sampled = map(of_level);
     std::vector<Footprint> footprints;
     footprints.reserve(size_t(slices()));
     for (int64_t slice = 0; slice < slices(); ++slice) {
-      if (size_t(levels_[size_t(slice / sampling().classes)]) != level) continue;
-      const RoiGrid<T>& roi = grid(slice);
-      const Rect rect =
-          rect_read(sampled, rotation(roi), extent(slice, 0, roi.u), extent(slice, 1, roi.v));
-      footprints.push_back(
-          tap_footprint(slice, roi.image * sampling().classes + slice % sampling().classes, rect,
-                        bins, bins * taps(roi.u) * taps(roi.v)));
+      if (level(slice) == of_level) footprints.push_back(footprint(slice, sampled, costs(slice)));
     }
     return footprints;
   }
 
  private:
+  static constexpr double kSetUpCycles = 60;
+
+  // A bin's cell and part are those of its row's first bin, plus those of its column's.
+  struct Column {
+    uint32_t cell;
+    int32_t part;
+  };
+
+  int64_t row_of(int64_t slice) const {
+    return sampling().classes == 1 ? slice : slice / sampling().classes;
+  }
+
+  // Up to kMaxLanes rows.
+  void set_up(int64_t begin, int64_t end) {
+    const Sampling sampling = job_.sampling;
+    const Reals<T> rois = reals<T>(job_.rois);
+    double radians[kMaxLanes] = {};
+    for (int64_t row = begin; row < end; ++row) {
+      levels_[row] = pyramid_level(job_.level_rule, rois, row, sampling.rotated());
+      const auto scale = T(job_.scales[size_t(levels_[row])]);
+      grids_[row] = unturned_grid(sampling, rois, row, scale, job_.maps[0].shape[0]);
+      if (grids_[row].fault == RoiFault::kNone) radians[row - begin] = grids_[row].radians;
+    }
+    if (!sampling.rotated()) return;
+    double sines[kMaxLanes];
+    double cosines[kMaxLanes];
+    kernels<T>().sincos(radians, sines, cosines);
+    for (int64_t row = begin; row < end; ++row) {
+      grids_[row].placement.sin = T(sines[row - begin]);
+      grids_[row].placement.cos = T(cosines[row - begin]);
+    }
+  }
+
   // Includes 0, and leaves out NaN and the infinities, whose samples read nothing.
   static Extent<T> offset_range(const SliceOffsets<T>& offsets, int direction) {
     Extent<T> range{0, 0};
@@ -153,8 +230,32 @@ class RoiGrids {
   const SampleJob& job_;
   Reals<T> offsets_;
   bool deformed_;
-  std::vector<RoiGrid<T>> grids_;
-  std::vector<int32_t> levels_;
+  int64_t rows_;
+  Scratch<RoiGrid<T>> grids_;
+  Scratch<int32_t> levels_;
+  std::vector<Column> first_row_;  // Empty if cells and parts do not matter.
+};
+
+// Describes pieces to the kernels. Most pieces have the same bins as the one before.
+template <class T>
+class PieceLister {
+ public:
+  explicit PieceLister(const RoiGrids<T>& grids) : grids_(grids), offsets_(grids.offsets(0)) {}
+
+  // Valid until the next call.
+  GridPiece<T> list(const Piece& piece) {
+    if (piece.first_bin != listed_bin_) grids_.list_bins(piece, places_);
+    listed_bin_ = piece.first_bin;
+    offsets_ = grids_.offsets(piece.roi);
+    return {&grids_.grid(piece.roi), &places_, grids_.deformed() ? &offsets_ : nullptr,
+            grids_.sampling().offset_scale};
+  }
+
+ private:
+  const RoiGrids<T>& grids_;
+  SliceOffsets<T> offsets_;
+  int64_t listed_bin_ = -1;
+  BinPlaces places_{};
 };
 
 }  // namespace ortops::cpu

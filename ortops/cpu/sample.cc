@@ -1,6 +1,7 @@
 #include <numeric>
 
 #include "cpu/cpu.h"
+#include "cpu/direct_samples.h"
 #include "cpu/grid_taps.h"
 #include "cpu/parallel.h"
 
@@ -25,8 +26,10 @@ void gather(const SampleJob& job, const RoiGrids<T>& grids, size_t level, S* y, 
         context);
   };
   const BlockSource<S> map(view_for(job, job.maps[level]), job.maps[level].as<S>());
-  std::vector<Footprint> footprints = grids.footprints(level);
-  read_map<S>(map, map.plan(footprints), {job.sampling.bins(), true, make_worker}, context);
+  const LevelSamples<S> samples(grids, level, map.view());
+  const ReadPlan plan(map, samples);
+  samples.sample(plan.direct, job.maps[level].as<S>(), y, context);
+  read_map<S>(map, plan.regions, {job.sampling.bins(), true, make_worker}, context);
 }
 
 template <class S, class T = Compute<S>>
@@ -147,7 +150,7 @@ void add_offset_gradient(const SampleJob& job, const RoiGrids<T>& grids, const S
 void sample(const SampleJob& job, const Tensor& y, const Tensor& counts, Context& context) {
   with_float_type(y.dtype, [&](auto element) {
     using S = decltype(element);
-    const RoiGrids<Compute<S>> grids(job);
+    const RoiGrids<Compute<S>> grids(job, context);
     if (y.size() == 0) return;
     for (size_t level = 0; level < job.maps.size(); ++level) {
       gather(job, grids, level, y.as<S>(), context);
@@ -161,7 +164,7 @@ void sample_backward(const SampleJob& job, const Tensor& dy, const Tensors& map_
   with_float_type(dy.dtype, [&](auto element) {
     using S = decltype(element);
     using T = Compute<S>;
-    const RoiGrids<T> grids(job);
+    const RoiGrids<T> grids(job, context);
     for (size_t level = 0; level < job.maps.size(); ++level) {
       const Tensor& dx = map_gradients[level];
       fill_with_zeros(dx, context);

@@ -70,8 +70,7 @@ void sample_cells(const CellSampleJob& job, const Tensor& y, Context& context) {
     std::vector<Footprint> images;
     images.reserve(size_t(view.layout.images));
     for (int64_t image = 0; image < view.layout.images; ++image) {
-      images.push_back(
-          tap_footprint(image, image, whole, cells, cells * 4 * (job.sampling.points + 1)));
+      images.push_back({image, image, whole, tap_costs(cells, 4 * (job.sampling.points + 1))});
     }
     const auto make_worker = [&] {
       return std::make_unique<GatherWorker<S, CellTaps<T>>>(

@@ -113,9 +113,9 @@ class ScatterWorker final : public PieceWorker<Compute<S>> {
   PieceBuffer<T> gradients_;
 };
 
-// The cycles that a RoI of `bins` bins and `taps` taps in all costs.
-inline Footprint tap_footprint(int64_t roi, int64_t slice, Rect rect, double bins, double taps) {
-  return {roi, slice, rect, 6 * bins + taps, bins + 1.5 * taps};
+// Of a RoI with `bins` bins of `taps` taps each.
+inline Costs tap_costs(double bins, double taps) {
+  return {bins * (6 + taps), bins * (1 + 1.5 * taps)};
 }
 
 }  // namespace ortops::cpu

@@ -36,7 +36,8 @@ int64_t widest(const BlockSource<S>& map, const Region& region, const Visits<S>&
                int copies) {
   const int64_t in_l2 = channels_within(kPrivateBytes, map, region);
   const int64_t in_l3 = channels_within(kSharedBytes, map, region);
-  const int64_t wanted = visits.costly_geometry ? clamped(in_l3, kWideEnough, 2 * kWideEnough) : kWideEnough;
+  const int64_t wanted =
+      visits.costly_geometry ? clamped(in_l3, kWideEnough, 2 * kWideEnough) : kWideEnough;
   const MapLayout& layout = map.view().layout;
   // Widening float16 doubles it, and the copies together must not outgrow the map by much.
   const int64_t map_bytes = layout.images * layout.image_stride * int64_t{sizeof(S)};
@@ -55,23 +56,6 @@ int64_t count_pieces(const Region& region, int64_t bins) {
   return region.count * ceil_div(bins, kPieceBins);
 }
 
-template <class S>
-void visit_pieces(PieceWorker<S>& worker, const Region& region, const Block<S>& block, int64_t bins,
-                  int64_t begin, int64_t end) {
-  const int64_t per_roi = ceil_div(bins, kPieceBins);
-  const Footprint* footprint = region.footprints + begin / per_roi;
-  int64_t first_bin = begin % per_roi * kPieceBins;
-  for (int64_t piece = begin; piece < end; ++piece) {
-    worker.visit({footprint->roi, first_bin, int(lesser<int64_t>(kPieceBins, bins - first_bin))},
-                 block);
-    first_bin += kPieceBins;
-    if (first_bin >= bins) {
-      first_bin = 0;
-      ++footprint;
-    }
-  }
-}
-
 // Visits footprints `begin` to `end` of a region with a block that is open on it.
 template <class S>
 void visit_footprints(PieceWorker<S>& worker, const Region& region, OwnBlock<S>& own, int64_t bins,
@@ -87,7 +71,8 @@ void visit_footprints(PieceWorker<S>& worker, const Region& region, OwnBlock<S>&
 
 // All threads pack a block together, whole, and then share out the pieces.
 template <class S>
-void read_together(const BlockSource<S>& map, Region region, const Visits<S>& visits, Context& context) {
+void read_together(const BlockSource<S>& map, Region region, const Visits<S>& visits,
+                   Context& context) {
   const int64_t bins = visits.bins;
   region.held_rows = region.rect.y.size();
   const int64_t channels = map.view().channels;
@@ -108,7 +93,10 @@ void read_together(const BlockSource<S>& map, Region region, const Visits<S>& vi
     }
     run_workers(context, threads, ceil_div(pieces, run), [&] {
       return [&, worker = visits.make_worker()](int64_t task) {
-        visit_pieces(*worker, region, block, bins, task * run, lesser((task + 1) * run, pieces));
+        for_each_piece(bins, task * run, lesser((task + 1) * run, pieces),
+                       [&](int64_t index, int64_t first_bin, int count) {
+                         worker->visit({region.footprints[index].roi, first_bin, count}, block);
+                       });
       };
     });
   }
@@ -167,11 +155,12 @@ void read_map(const BlockSource<S>& map, const std::vector<Region>& regions,
     }
   }
   run_workers(context, threads, int64_t(tasks.size()), [&] {
-    return [&, own = OwnBlock<S>(map, context), worker = visits.make_worker()](int64_t index) mutable {
-      const auto& [region, first_channel, width, begin, end] = tasks[size_t(index)];
-      own.open(*region, first_channel, width);
-      visit_footprints(*worker, *region, own, visits.bins, begin, end);
-    };
+    return
+        [&, own = OwnBlock<S>(map, context), worker = visits.make_worker()](int64_t index) mutable {
+          const auto& [region, first_channel, width, begin, end] = tasks[size_t(index)];
+          own.open(*region, first_channel, width);
+          visit_footprints(*worker, *region, own, visits.bins, begin, end);
+        };
   });
 }
 
@@ -203,15 +192,16 @@ void add_to_map(const BlockSource<T>& map, const std::vector<Region>& regions,
   const int64_t blocks = ceil_div(channels, width);
 
   run_workers(context, threads, slices * blocks, [&] {
-    return [&, own = OwnBlock<T>(map, context), worker = visits.make_worker()](int64_t task) mutable {
-      const auto slice = size_t(task / blocks);
-      for (size_t index = slice_starts[slice]; index < slice_starts[slice + 1]; ++index) {
-        const Region& region = regions[index];
-        own.open(region, task % blocks * width, width);
-        visit_footprints(*worker, region, own, visits.bins, 0, region.count);
-        own.close();
-      }
-    };
+    return
+        [&, own = OwnBlock<T>(map, context), worker = visits.make_worker()](int64_t task) mutable {
+          const auto slice = size_t(task / blocks);
+          for (size_t index = slice_starts[slice]; index < slice_starts[slice + 1]; ++index) {
+            const Region& region = regions[index];
+            own.open(region, task % blocks * width, width);
+            visit_footprints(*worker, region, own, visits.bins, 0, region.count);
+            own.close();
+          }
+        };
   });
 }
 

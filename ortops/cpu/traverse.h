@@ -29,6 +29,23 @@ void for_each_row_of(const Piece& piece, int64_t width, const Visit& visit) {
   }
 }
 
+// Calls visit(number of the RoI, first bin, bins) for a range of pieces, which are numbered through
+// RoIs of `bins` bins each.
+template <class Visit>
+void for_each_piece(int64_t bins, int64_t begin, int64_t end, const Visit& visit) {
+  const int64_t per_roi = ceil_div(bins, kPieceBins);
+  int64_t roi = begin / per_roi;
+  int64_t first_bin = begin % per_roi * kPieceBins;
+  for (int64_t piece = begin; piece < end; ++piece) {
+    visit(roi, first_bin, int(lesser<int64_t>(kPieceBins, bins - first_bin)));
+    first_bin += kPieceBins;
+    if (first_bin >= bins) {
+      first_bin = 0;
+      ++roi;
+    }
+  }
+}
+
 // Each thread has its own, with its own buffers.
 template <class S>
 class PieceWorker {
@@ -39,7 +56,8 @@ class PieceWorker {
   virtual ~PieceWorker() = default;
 
   // Comes before the pieces of each footprint, where the worker has the block to itself.
-  virtual void enter(const Region& /*region*/, const Footprint& /*footprint*/, const Block<S>& /*block*/) {}
+  virtual void enter(const Region& /*region*/, const Footprint& /*footprint*/,
+                     const Block<S>& /*block*/) {}
   virtual void visit(const Piece& piece, const Block<S>& block) = 0;
 };
 

@@ -47,6 +47,12 @@ struct Sampling {
   // R-FCN leaves samples that are off the map out of the mean; RoIAlign counts them as zeros.
   ORTOPS_INLINE bool drops_outside() const { return style == BoxStyle::kRoundedCorners; }
 
+  // R-FCN samples the near corner of each part of a bin; RoIAlign samples its centre.
+  template <class T>
+  ORTOPS_INLINE T phase() const {
+    return style == BoxStyle::kRoundedCorners ? T(0) : T(0.5);
+  }
+
   template <class T>
   ORTOPS_INLINE MapAxis<T> axis(int64_t size) const {
     return map_axis(size, drops_outside() ? T(0.5) : T(1));
@@ -75,6 +81,12 @@ ORTOPS_INLINE T max_seed(bool any_off_the_map) {
   return any_off_the_map ? T(0) : T(kMaxSeed);
 }
 
+// How far sample q is from the start of its bin.
+template <class T, class V>
+ORTOPS_INLINE V within_bin(int32_t q, T phase, V step_numerator, V step_denominator) {
+  return step_numerator * (T(q) + phase) / step_denominator;
+}
+
 // Sample q of a bin lies at (start(bin) + shift(offset)) + within(q).
 template <class T>
 struct SampleAxis {
@@ -86,10 +98,17 @@ struct SampleAxis {
   T step_numerator;
   T step_denominator;
 
-  ORTOPS_INLINE T start(int32_t bin) const { return origin + T(bin) * bin_size; }
-  ORTOPS_INLINE T shift(T offset, float scale) const { return offset * T(scale) * length; }
+  ORTOPS_INLINE T start(int32_t bin) const { return start_at(T(bin)); }
+  template <class V>
+  ORTOPS_INLINE V start_at(V bin) const {
+    return bin * bin_size + origin;
+  }
+  template <class V>
+  ORTOPS_INLINE V shift(V offset, float scale) const {
+    return offset * T(scale) * length;
+  }
   ORTOPS_INLINE T within(int32_t q) const {
-    return (T(q) + phase) * step_numerator / step_denominator;
+    return within_bin(q, phase, step_numerator, step_denominator);
   }
 };
 
@@ -149,6 +168,7 @@ struct RoiGrid {
   SampleAxis<T> u;
   SampleAxis<T> v;
   Placement<T> placement;
+  T radians;
 
   ORTOPS_INLINE int64_t samples() const { return int64_t{u.count} * v.count; }
 };
@@ -159,6 +179,7 @@ ORTOPS_INLINE SampleAxis<T> sample_axis(const Sampling& sampling, T first, T sec
                                         int32_t bins) {
   const T half_cell = sampling.aligned ? T(0.5) : T(0);
   SampleAxis<T> axis{};
+  axis.phase = sampling.phase<T>();
   if (sampling.style == BoxStyle::kRoundedCorners) {
     axis.origin = rounded(first) * scale - T(0.5);
     axis.length = greater(((rounded(second) + 1) * scale - T(0.5)) - axis.origin, T(0.1));
@@ -176,17 +197,17 @@ ORTOPS_INLINE SampleAxis<T> sample_axis(const Sampling& sampling, T first, T sec
   axis.count = sampling.samples > 0
                    ? sampling.samples
                    : int32_t(clamped(ceil(double(axis.bin_size)), 0.0, 2.0 * kMaxSamples));
-  axis.phase = T(0.5);
   axis.step_numerator = axis.bin_size;
   axis.step_denominator = T(greater(axis.count, 1));
   return axis;
 }
 
+// All but the sine and cosine of its placement, which the CPU finds for many RoIs at once.
 template <class T>
-ORTOPS_INLINE RoiGrid<T> roi_grid(const Sampling& sampling, const Reals<T>& rois, int64_t row,
-                                  T scale, int64_t images) {
+ORTOPS_INLINE RoiGrid<T> unturned_grid(const Sampling& sampling, const Reals<T>& rois, int64_t row,
+                                       T scale, int64_t images) {
   const Box<T> box = read_roi(rois, row, sampling.rotated(), scale, images);
-  RoiGrid<T> grid{box.fault, box.image, {}, {}, {}};
+  RoiGrid<T> grid{box.fault, box.image, {}, {}, {}, 0};
   if (box.fault != RoiFault::kNone) return grid;
   grid.u = sample_axis(sampling, box.lengths[0], box.lengths[2], scale, sampling.pooled_w);
   grid.v = sample_axis(sampling, box.lengths[1], box.lengths[3], scale, sampling.pooled_h);
@@ -204,10 +225,19 @@ ORTOPS_INLINE RoiGrid<T> roi_grid(const Sampling& sampling, const Reals<T>& rois
     const T radians =
         sampling.style == BoxStyle::kRotatedDegrees ? T(double(box.angle) * kPi / 180) : box.angle;
     if (!is_finite(radians)) grid.fault = RoiFault::kNotFinite;
-    grid.placement =
-        placement(box.lengths[0] * scale - half_cell, box.lengths[1] * scale - half_cell,
-                  sampling.clockwise ? -radians : radians);
+    grid.placement.cx = box.lengths[0] * scale - half_cell;
+    grid.placement.cy = box.lengths[1] * scale - half_cell;
+    grid.radians = sampling.clockwise ? -radians : radians;
   }
+  return grid;
+}
+
+template <class T>
+ORTOPS_INLINE RoiGrid<T> roi_grid(const Sampling& sampling, const Reals<T>& rois, int64_t row,
+                                  T scale, int64_t images) {
+  RoiGrid<T> grid = unturned_grid(sampling, rois, row, scale, images);
+  if (sampling.rotated())
+    grid.placement = placement(grid.placement.cx, grid.placement.cy, grid.radians);
   return grid;
 }
 

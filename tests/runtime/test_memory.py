@@ -112,6 +112,7 @@ def test_scratch_stays_within_the_size_of_x_and_y(op, shape, dtype, count, side)
 def run_out_of_memory(through_session):
     """Returns the errors for scratch and for an output, having checked the next run."""
     large = large_case("RRoIAlign", (1, 64, 700, 700), np.float32, 500, 150)
+    large.inputs[1][0, 1:5] = 350, 350, 700, 700  # A block is as high as its tallest box.
     small = large_case("RRoIAlign", (1, 2, 9, 9), np.float32, 3, 4)
     options = session_options(threads=2)
     options.enable_cpu_mem_arena = False

@@ -1,4 +1,7 @@
 // Compiled once per instruction set, with ORTOPS_ISA naming it.
+#include "cpu/simd/bins.h"
+#include "cpu/simd/direct_max.h"
+#include "cpu/simd/direct_samples.h"
 #include "cpu/simd/gather.h"
 #include "cpu/simd/overlapping.h"
 #include "cpu/simd/scan.h"
@@ -18,13 +21,19 @@ constexpr Kernels<S> kernels_for() {
   table.unpack_add = unpack<T, true>;
   table.unpack_streaming = unpack_streaming<S>;
   table.copy = copy<S>;
+  table.sincos = sincos;
+  table.place_bins = place_bins<T>;
+  if constexpr (kIsFloat<T>) {
+    table.queue_bins = queue_bins<T>;
+    table.sample_queue = sample_queue<S>;
+  }
   table.point_taps = point_taps<T>;
   table.folded_taps = folded_taps<T>;
   table.gather_packed = gather_packed<T>;
   table.gather_planar = gather_planar<S>;
   table.scatter = scatter<T>;
   table.max_packed = max_packed<T>;
-  table.max_planar = max_planar<S>;
+  table.max_direct = max_direct<S>;
   table.scan_columns = scan_columns<S>;
   table.scan_rows = scan_rows<S>;
   table.scan_columns_backward = scan_columns_backward<S>;

@@ -41,7 +41,8 @@ bool point_taps(const PieceGrid<T>& piece, T du, T dv, const Placement<T>& share
     const Offsets<T> bottom = offsets_of(row.high, map.index.row_step);
     const auto write = [&](int corner, Offsets<T> pixels, Vec<T> weights) ORTOPS_LAMBDA {
       const int at = (first_tap + corner) * kPieceBins + b;
-      select_index(inside, wrapped<T>(map.index, pixels), Offsets<T>(kDropped)).store_unaligned(table.pixels + at);
+      select_index(inside, wrapped<T>(map.index, pixels), Offsets<T>(kDropped))
+          .store_unaligned(table.pixels + at);
       store(table.weights + at, weights);
     };
     write(0, top + left, row.low_weight * column.low_weight);
@@ -56,8 +57,8 @@ bool point_taps(const PieceGrid<T>& piece, T du, T dv, const Placement<T>& share
 template <class T>
 class AxisEntries {
  public:
-  ORTOPS_INLINE AxisEntries(const T* starts, const SampleAxis<T>& axis, const MapAxis<T>& map,
-                            uint32_t step) {
+  ORTOPS_INLINE AxisEntries(const T* starts, Vec<T> steps, const SampleAxis<T>& axis,
+                            const MapAxis<T>& map, uint32_t step) {
     const Vec<T> zero(0);
     // The extreme cells that the samples on the map read.
     Vec<T> first(map.last);
@@ -66,7 +67,8 @@ class AxisEntries {
     Vec<T> shares[kMost];
     const int pairs = 2 * axis.count;
     for (int q = 0; q < axis.count; ++q) {
-      const Vec<T> position = load(starts) + axis.within(q);
+      const Vec<T> position =
+          load(starts) + within_bin(q, axis.phase, steps, Vec<T>(axis.step_denominator));
       const auto inside = map.contains(position);
       const AxisTaps<Vec<T>> taps = map.locate(position);
       cells[2 * q] = taps.low;
@@ -80,8 +82,7 @@ class AxisEntries {
 
     // One entry for each cell is shorter than two for each sample, if the samples are close. Those
     // further apart also leave cells between them that must not be read, even with no weight.
-    const bool close =
-        axis.count > 1 && magnitude(axis.step_numerator) <= 2 * axis.step_denominator;
+    const bool close = axis.count > 1 && xsimd::all(xsimd::abs(steps) <= 2 * axis.step_denominator);
     const int span = close ? int(lesser(xsimd::reduce_max(last - first), T(kMost))) + 1 : pairs;
     const bool folds = span < pairs;
     size = folds ? greater(span, 1) : pairs;
@@ -111,8 +112,10 @@ bool folded_taps(const PieceGrid<T>& piece, const RoiGrid<T>& grid, const Sample
                  bool drops_outside, TapTable<T>& table) {
   const PixelIndex index = map.index;
   for (int b = 0; b < piece.bins; b += kLanes<T>) {
-    const AxisEntries<T> columns(piece.u_starts + b, grid.u, map.x, map.index.column_step);
-    const AxisEntries<T> rows(piece.v_starts + b, grid.v, map.y, map.index.row_step);
+    const AxisEntries<T> columns(piece.u_starts + b, load(piece.u_steps + b), grid.u, map.x,
+                                 map.index.column_step);
+    const AxisEntries<T> rows(piece.v_starts + b, load(piece.v_steps + b), grid.v, map.y,
+                              map.index.row_step);
     const int taps = rows.size * columns.size;
     if (taps > kMaxBinTaps) return false;
 

@@ -64,6 +64,18 @@ ORTOPS_INLINE Vec<I> lane_numbers() {
   return xsimd::make_batch_constant<I, Identity>().as_batch();
 }
 
+template <class T, class Value, int... kIndices>
+ORTOPS_INLINE Vec<T> from_lanes(const Value& value,
+                                std::integer_sequence<int, kIndices...> /*unused*/) {
+  return Vec<T>(value(kIndices)...);
+}
+
+// Lane k is value(k). This beats the gather instructions of most processors.
+template <class T, class Value>
+ORTOPS_INLINE Vec<T> from_lanes(const Value& value) {
+  return from_lanes<T>(value, std::make_integer_sequence<int, kLanes<T>>{});
+}
+
 template <class T>
 ORTOPS_INLINE xsimd::batch_bool<T> first_lanes(int count) {
   return xsimd::batch_bool_cast<T>(lane_numbers<Index<T>>() < Vec<Index<T>>(count));
@@ -163,6 +175,15 @@ ORTOPS_INLINE Vec<Compute<S>> load_first(const S* from, int count) {
   const auto mask = xsimd::batch_bool_cast<Index<T>>(first_lanes<T>(count));
   if constexpr (std::is_same_v<S, float>) return _mm256_maskload_ps(from, mask);
   if constexpr (std::is_same_v<S, double>) return _mm256_maskload_pd(from, mask);
+  if constexpr (std::is_same_v<S, Half>) {
+    if (count == kLanes<T> || count == 0) return count == 0 ? Vec<T>(0) : load(from);
+    // Masks are for pairs, so an odd last element is read by itself.
+    const __m128i pairs = _mm_cmpgt_epi32(_mm_set1_epi32(count / 2), _mm_setr_epi32(0, 1, 2, 3));
+    const Vec<T> even =
+        _mm256_cvtph_ps(_mm_maskload_epi32(reinterpret_cast<const int*>(from), pairs));
+    return xsimd::select(first_lanes<T>(count) && !first_lanes<T>(count - 1),
+                         Vec<T>(load_one(from + count - 1)), even);
+  }
 #endif
   if (count == kLanes<T>) return load(from);
   S lanes[kLanes<T>];
@@ -193,6 +214,54 @@ ORTOPS_INLINE void store_first(S* to, Vec<Compute<S>> value, int count) {
     if (lane < count) memcpy(to + lane, lanes + lane, sizeof(S));
   });
 #endif
+}
+
+// Reads whole vectors, and writes only `count` elements.
+template <class S>
+ORTOPS_INLINE void copy_run(const Compute<S>* from, S* to, int count) {
+  constexpr int kWidth = kLanes<Compute<S>>;
+  int at = 0;
+  for (; at + kWidth <= count; at += kWidth) store(to + at, load(from + at));
+  if (at < count) store_first(to + at, load(from + at), count - at);
+}
+
+struct Pairs {
+  Vec<float> first;
+  Vec<float> second;
+};
+
+// The element at each lane's offset, and the one after it. One load fetches both.
+ORTOPS_INLINE Pairs load_pairs(const float* from, const uint32_t* offsets) {
+  // The shuffles below take two lanes from each vector in turn.
+  const auto half = [&](int first) ORTOPS_LAMBDA {
+    return xsimd::bitwise_cast<float>(from_lanes<double>([&](int k) ORTOPS_LAMBDA {
+      double pair = 0;
+      memcpy(&pair, from + offsets[k / 2 * 4 + k % 2 + first], sizeof pair);
+      return pair;
+    }));
+  };
+  const Vec<float> a = half(0);
+  const Vec<float> b = half(2);
+#ifdef ORTOPS_X86
+  return {ORTOPS_X86(shuffle_ps)(a, b, 0x88), ORTOPS_X86(shuffle_ps)(a, b, 0xdd)};
+#else
+  return {vuzp1q_f32(a, b), vuzp2q_f32(a, b)};
+#endif
+}
+
+ORTOPS_INLINE Pairs load_pairs(const Half* from, const uint32_t* offsets) {
+  const Vec<float> pairs = from_lanes<float>([&](int k) ORTOPS_LAMBDA {
+    float pair = 0;
+    memcpy(&pair, from + offsets[k], sizeof pair);
+    return pair;
+  });
+  const auto widened = [](Vec<uint32_t> bits) ORTOPS_LAMBDA {
+    Half halves[kLanes<float>];
+    bits.store_unaligned(&halves[0].bits);
+    return load(halves);
+  };
+  const auto bits = xsimd::bitwise_cast<uint32_t>(pairs);
+  return {widened(bits & 0xffffU), widened(bits >> 16)};
 }
 
 // Copies past the caches, which saves reading the lines that are about to be overwritten. Only
@@ -279,6 +348,16 @@ ORTOPS_INLINE Vec<T> min_or(Vec<T> value, Vec<T> otherwise) {
 template <class T, class I>
 ORTOPS_INLINE Vec<I> select_index(xsimd::batch_bool<T> condition, Vec<I> if_true, Vec<I> if_false) {
   return xsimd::select(xsimd::batch_bool_cast<I>(condition), if_true, if_false);
+}
+
+// Stores the first `count` lanes as int32.
+template <class I>
+ORTOPS_INLINE void store_positions(int32_t* to, Vec<I> positions, int count) {
+  if constexpr (sizeof(I) == sizeof(float)) {
+    store_first(reinterpret_cast<float*>(to), xsimd::bitwise_cast<float>(positions), count);
+  } else {
+    for (int lane = 0; lane < count; ++lane) to[lane] = int32_t(positions.get(size_t(lane)));
+  }
 }
 
 // Widens each lane to int64, and stores the first `count`.

@@ -62,44 +62,4 @@ void max_packed(const Windows& windows, Pixels<const T> from, Matrix<T> results,
   });
 }
 
-// One window of one plane, vectorised along its rows.
-template <bool kArgmax, class S, class T = Compute<S>>
-ORTOPS_INLINE void max_in_plane(const S* plane, int64_t width, Interval x, Interval y, T* result,
-                                int32_t* argmax) {
-  RunningMax<T, kArgmax> maximum;
-  maximum.reset(x.size() == 0 || y.size() == 0);
-  const int rest = x.size() % kLanes<T>;
-  const auto in_rest = first_lanes<T>(rest);
-  for (int64_t row = y.begin; row < y.end && x.size() > 0; ++row) {
-    int64_t pixel = row * width + x.begin;
-    const auto positions = [&]() ORTOPS_LAMBDA {
-      return kArgmax ? lane_numbers<Index<T>>() + Index<T>(pixel) : Vec<Index<T>>(0);
-    };
-    for (const int64_t end = pixel + x.size() - rest; pixel < end; pixel += kLanes<T>) {
-      maximum.see(load(plane + pixel), positions());
-    }
-    maximum.see(xsimd::select(in_rest, load_first(plane + pixel, rest), maximum.best), positions());
-  }
-  *result = xsimd::reduce_max(maximum.best);
-  if constexpr (kArgmax) {
-    *argmax = int32_t(xsimd::reduce_min(
-        select_index<T>(maximum.best == *result, maximum.where, Vec<Index<T>>(INT32_MAX))));
-  }
-}
-
-template <class S, class T = Compute<S>>
-void max_planar(const Windows& windows, Pixels<const S> from, Matrix<T> results,
-                int32_t* argmaxes) {
-  specialise(argmaxes != nullptr, [&](auto argmax) {
-    for (int64_t c = 0; c < from.channels; ++c) {
-      for (int bin = 0; bin < windows.bins; ++bin) {
-        const int64_t slot = bin * results.stride + c;
-        max_in_plane<argmax>(from.data + c * from.channel_stride, windows.index.row_step,
-                             windows.x[bin], windows.y[bin], results.data + slot,
-                             argmax ? argmaxes + slot : nullptr);
-      }
-    }
-  });
-}
-
 }  // namespace ortops::cpu::ORTOPS_ISA

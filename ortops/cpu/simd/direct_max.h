@@ -1,0 +1,137 @@
+// RoIPool on a map as it lies, with vectors along its rows.
+#pragma once
+
+#include "cpu/simd/window_max.h"
+
+namespace ortops::cpu::ORTOPS_ISA {
+
+// Neighbouring bins whose columns fit one vector, or else one bin of any width.
+template <class T>
+struct BinGroup {
+  // Each bin's first and last column, counted from the group's.
+  alignas(64) Index<T> firsts[kLanes<T>];
+  alignas(64) Index<T> lasts[kLanes<T>];
+  Interval columns;
+  int32_t first_bin;
+  int32_t bins;
+  int32_t widest;
+
+  ORTOPS_INLINE void fill(const WindowAxis<T>& axis, int32_t first, int32_t end) {
+    store(firsts, Vec<Index<T>>(0));
+    store(lasts, Vec<Index<T>>(-1));
+    first_bin = first;
+    widest = 0;
+    for (bins = 0; bins < lesser(kLanes<T>, end - first); ++bins) {
+      const Interval window = axis.window(first + bins);
+      if (bins == 0) columns = window;
+      if (bins > 0 && window.end - columns.begin > kLanes<T>) break;
+      columns.end = window.end;
+      firsts[bins] = window.begin - columns.begin;
+      lasts[bins] = window.end - 1 - columns.begin;
+      widest = greater(widest, window.size());
+    }
+  }
+};
+
+template <class V, class I>
+ORTOPS_INLINE V lanes_at(V values, Vec<I> lanes) {
+  return xsimd::swizzle(values, xsimd::bitwise_cast<std::make_unsigned_t<I>>(lanes));
+}
+
+// From the maxima of a group's columns, to those of its bins.
+template <class T, bool kArgmax>
+ORTOPS_INLINE RunningMax<T, kArgmax> join_columns(const RunningMax<T, kArgmax>& columns,
+                                                  const BinGroup<T>& group) {
+  using Indices = Vec<Index<T>>;
+  RunningMax<T, kArgmax> bins = columns;
+  if (group.bins == 1) {
+    bins.best = Vec<T>(xsimd::reduce_max(columns.best));
+    if constexpr (kArgmax) {
+      bins.where = Indices(xsimd::reduce_min(
+          select_index<T>(columns.best == bins.best, columns.where, Indices(INT32_MAX))));
+    }
+    return bins;
+  }
+  bins.reset(false);
+  const Indices lasts = xsimd::max(load(group.lasts), Indices(0));
+  for (int32_t k = 0; k < group.widest; ++k) {
+    const Indices lanes = xsimd::min(load(group.firsts) + k, lasts);
+    const Vec<T> value = lanes_at(columns.best, lanes);
+    const Indices position =
+        xsimd::bitwise_cast<Index<T>>(lanes_at(xsimd::bitwise_cast<T>(columns.where), lanes));
+    // Of equal maxima, one in a later column may be in an earlier row.
+    bins.where = select_index<T>(value == bins.best, xsimd::min(position, bins.where), bins.where);
+    bins.see(value, position);
+  }
+  return bins;
+}
+
+// One row of a group's bins, for kCount channels.
+template <int kCount, bool kArgmax, class S, class T = Compute<S>>
+ORTOPS_INLINE void max_of_group(const BinGroup<T>& group, Interval rows, int64_t width,
+                                const Planes<S>& planes, int64_t target, int32_t* argmaxes) {
+  RunningMax<T, kArgmax> columns[kCount];
+  unroll<kCount>([&](auto c) ORTOPS_LAMBDA { columns[c].reset(false); });
+  const int32_t whole = (group.columns.size() - 1) / kLanes<T> * kLanes<T>;
+  const int rest = group.columns.size() - whole;
+  const auto in_rest = first_lanes<T>(rest);
+  for (int64_t row = rows.begin; row < rows.end && rest > 0; ++row) {
+    int64_t pixel = row * width + group.columns.begin;
+    const auto see = [&](const auto& read) ORTOPS_LAMBDA {
+      const auto positions =
+          kArgmax ? lane_numbers<Index<T>>() + Index<T>(pixel) : Vec<Index<T>>(0);
+      unroll<kCount>([&](auto c) ORTOPS_LAMBDA {
+        columns[c].see(read(planes.x.data + c * planes.x.stride + pixel), positions);
+      });
+    };
+    for (const int64_t end = pixel + whole; pixel < end; pixel += kLanes<T>) {
+      see([](const S* from) ORTOPS_LAMBDA { return load(from); });
+    }
+    see([&](const S* from) ORTOPS_LAMBDA {
+      return xsimd::select(in_rest, load_first(from, rest), Vec<T>(lowest_finite<T>()));
+    });
+  }
+  const auto empty = xsimd::batch_bool_cast<T>(load(group.lasts) < load(group.firsts)) ||
+                     xsimd::batch_bool<T>(rows.size() == 0);
+  unroll<kCount>([&](auto c) ORTOPS_LAMBDA {
+    const RunningMax<T, kArgmax> bins = join_columns(columns[c], group);
+    const int64_t at = c * planes.y.stride + target + group.first_bin;
+    store_first(planes.y.data + at, xsimd::select(empty, Vec<T>(0), bins.best), group.bins);
+    if constexpr (kArgmax) {
+      store_positions(argmaxes + at, select_index<T>(empty, Vec<Index<T>>(-1), bins.where),
+                      group.bins);
+    }
+  });
+}
+
+template <class S, class T = Compute<S>>
+void max_direct(const WindowRows<T>& shared_job, const Planes<S>& planes, int32_t* argmaxes) {
+  const WindowRows<T> job = shared_job;
+  Interval windows[kPieceBins];
+  for (int32_t i = 0; i < job.rows.size(); ++i) windows[i] = job.roi.y.window(job.rows.begin + i);
+  // Enough for long runs of each row of the map.
+  constexpr int kGroups = 32;
+  BinGroup<T> groups[kGroups];
+  for (int32_t j = 0; j < job.pooled_w;) {
+    int count = 0;
+    for (; count < kGroups && j < job.pooled_w; j += groups[count++].bins) {
+      groups[count].fill(job.roi.x, j, job.pooled_w);
+    }
+    specialise(argmaxes != nullptr, [&](auto argmax) {
+      constexpr bool kArgmax = decltype(argmax)::value;
+      for_each_planar_group<S>(planes.channels, 0, [&](auto channels, int64_t first) {
+        constexpr int kCount = decltype(channels)::kCount;
+        const Planes<S> part = planes.part(first, kCount);
+        for (int64_t i = 0; i < job.rows.size(); ++i) {
+          for (int index = 0; index < count; ++index) {
+            max_of_group<kCount, kArgmax>(groups[index], windows[i], job.roi.x.size, part,
+                                          i * job.pooled_w,
+                                          kArgmax ? argmaxes + first * part.y.stride : nullptr);
+          }
+        }
+      });
+    });
+  }
+}
+
+}  // namespace ortops::cpu::ORTOPS_ISA

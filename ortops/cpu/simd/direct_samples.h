@@ -1,0 +1,141 @@
+// Samples a map where it lies, with one bin in each lane: for channels too few to fill a vector,
+// and for samples too few to pay for a transpose.
+#pragma once
+
+#include "cpu/simd/taps.h"
+
+namespace ortops::cpu::ORTOPS_ISA {
+
+// Planes that are a power of two apart compete for the same few sets of L1.
+constexpr int kDirectChannels = 8;
+
+// One sample of each bin in a vector.
+class LaneSamples {
+ public:
+  using V = Vec<float>;
+  using Mask = xsimd::batch_bool<float>;
+
+  ORTOPS_INLINE Mask place(const SampledMap<float>& map, V x, V y, Vec<uint32_t> planes) {
+    const AxisTaps<V> column = map.x.locate(x);
+    const AxisTaps<V> row = map.y.locate(y);
+    // A pair of pixels may not start in the last column.
+    const Vec<uint32_t> low = offsets_of(column.low, 1);
+    const Vec<uint32_t> left = xsimd::min(low, Vec<uint32_t>(map.index.row_step - 2));
+    in_last_column_ = xsimd::batch_bool_cast<float>(left != low);
+    store(top_, planes + left + offsets_of(row.low, map.index.row_step));
+    store(bottom_, planes + left + offsets_of(row.high, map.index.row_step));
+    fraction_ = {column.high_weight, row.high_weight};
+    return inside_ = map.x.contains(x) && map.y.contains(y);
+  }
+
+  // 0 off the map.
+  template <class S>
+  ORTOPS_INLINE V read(const S* channel) const {
+    const auto between = [](V low, V high, V fraction) ORTOPS_LAMBDA {
+      return xsimd::fma(high, fraction, low * (1 - fraction));
+    };
+    const auto along_row = [&](const uint32_t* offsets) ORTOPS_LAMBDA {
+      const Pairs pixels = load_pairs(channel, offsets);
+      const V low = xsimd::select(in_last_column_, pixels.second, pixels.first);
+      return between(low, xsimd::select(fraction_.x > 0, pixels.second, low), fraction_.x);
+    };
+    return xsimd::select(inside_, between(along_row(top_), along_row(bottom_), fraction_.y), V(0));
+  }
+
+  int first_bin;
+  Mask exists;  // Bins differ in their numbers of samples.
+
+ private:
+  Mask inside_;
+  Mask in_last_column_;
+  Point<V> fraction_;
+  uint32_t top_[kLanes<float>];
+  uint32_t bottom_[kLanes<float>];
+};
+
+// Samples are placed in batches, and then read. Doing both at once is one long chain of latencies.
+constexpr int kSampleBatch = 16;
+
+template <class S>
+void read_batch(const LaneSamples* batch, int count, const DirectJob<S>& job, float* totals) {
+  specialise(job.sampling.takes_max, [&](auto takes_max) {
+    for (int64_t c = 0; c < job.planes.channels; ++c) {
+      const S* channel = job.planes.x.data + c * job.planes.x.stride;
+      for (const LaneSamples* samples = batch; samples < batch + count; ++samples) {
+        float* const total = totals + c * BinQueue<float>::kRoom + samples->first_bin;
+        const Vec<float> value = samples->read(channel);
+        const Vec<float> joined = takes_max ? max_or(value, load(total)) : load(total) + value;
+        store(total, xsimd::select(samples->exists, joined, load(total)));
+      }
+    }
+  });
+}
+
+// Leaves each channel's sums or maxima in a row of `totals`, and what to multiply them by in
+// `factors`.
+template <class S>
+void total_samples(const BinQueue<float>& queue, const DirectJob<S> job, float* totals,
+                   float* factors) {
+  using V = Vec<float>;
+  LaneSamples batch[kSampleBatch];
+  int placed = 0;
+  for (int b = 0; b < queue.bins; b += kLanes<float>) {
+    const auto in_queue = first_lanes<float>(queue.bins - b);
+    const V u_count = xsimd::select(in_queue, load(queue.u.counts + b), V(0));
+    const V v_count = xsimd::select(in_queue, load(queue.v.counts + b), V(0));
+    const auto planes = select_index<float>(in_queue, load(queue.planes + b), Vec<uint32_t>(0));
+    const Placement<V> placement{load(queue.cos + b), load(queue.sin + b), load(queue.cx + b),
+                                 load(queue.cy + b)};
+    const auto position = [&](const BinQueue<float>::Axis& axis, int q) ORTOPS_LAMBDA {
+      return load(axis.starts + b) + within_bin(q, job.sampling.template phase<float>(),
+                                                load(axis.numerators + b),
+                                                load(axis.denominators + b));
+    };
+    for (int64_t c = 0; c < job.planes.channels; ++c)
+      store(totals + c * queue.kRoom + b, load(queue.seeds + b));
+    V kept(0);
+    for (int p = 0; xsimd::any(v_count > float(p)); ++p) {
+      const V v = position(queue.v, p);
+      for (int q = 0; xsimd::any(u_count > float(q)); ++q) {
+        const V u = position(queue.u, q);
+        LaneSamples& samples = batch[placed++];
+        samples.first_bin = b;
+        samples.exists = v_count > float(p) && u_count > float(q);
+        const auto inside = samples.place(job.map, placement.x(u, v), placement.y(u, v), planes);
+        kept += xsimd::select(samples.exists && inside, V(1), V(0));
+        if (placed < kSampleBatch) continue;
+        read_batch(batch, placed, job, totals);
+        placed = 0;
+      }
+    }
+    store(factors + b, job.sampling.takes_max
+                           ? V(1)
+                           : mean_factor(job.sampling.drops_outside(), u_count * v_count, kept));
+  }
+  read_batch(batch, placed, job, totals);
+}
+
+template <class S>
+void sample_queue(const BinQueue<float>& queue, const DirectJob<S>& whole) {
+  constexpr int kRoom = BinQueue<float>::kRoom;
+  alignas(64) float results[kDirectChannels * kRoom];
+  alignas(64) float factors[kRoom];
+  for (int64_t first = 0; first < whole.planes.channels; first += kDirectChannels) {
+    const DirectJob<S> job{whole.planes.part(first, kDirectChannels), whole.map, whole.sampling};
+    total_samples(queue, job, results, factors);
+    for (float* row = results; row < results + job.planes.channels * kRoom; row += kRoom) {
+      for (int b = 0; b < queue.bins; b += kLanes<float>)
+        store(row + b, load(row + b) * load(factors + b));
+    }
+    const float* from = results;
+    for (int index = 0; index < queue.run_count; ++index) {
+      const auto [target, bins] = queue.runs[index];
+      for (int64_t c = 0; c < job.planes.channels; ++c) {
+        copy_run(from + c * kRoom, job.planes.y.data + target + c * job.planes.y.stride, bins);
+      }
+      from += bins;
+    }
+  }
+}
+
+}  // namespace ortops::cpu::ORTOPS_ISA
