@@ -53,6 +53,7 @@ class BlockSource {
   std::vector<Region> plan(std::vector<Footprint>& footprints) const {
     return plan_regions(footprints, view_, kernels<S>().lanes);
   }
+  S* data() const { return data_; }
   bool accumulates() const { return accumulates_; }
 
   // Whether blocks of this region need scratch. Channels-last data is packed already.

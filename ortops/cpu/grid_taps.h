@@ -52,6 +52,19 @@ class GridTaps {
     return has_nan ? std::numeric_limits<T>::quiet_NaN() : T(0);
   }
 
+  // Whether the window around a bin's samples has fewer pixels than they have taps.
+  bool merging_pays(const RoiGrid<T>& grid) const {
+    if (sampling_.takes_max || grid.samples() < 3) return false;
+    const T across = magnitude(grid.u.within(grid.u.count - 1) - grid.u.within(0));
+    const T down = magnitude(grid.v.within(grid.v.count - 1) - grid.v.within(0));
+    const auto side = [&](T cos, T sin) {
+      return int(lesser(across * magnitude(cos) + down * magnitude(sin), T(kMaxMergedSide))) + 3;
+    };
+    const int columns = side(grid.placement.cos, grid.placement.sin);
+    const int rows = side(grid.placement.sin, grid.placement.cos);
+    return greater(columns, rows) <= kMaxMergedSide && columns * rows <= 3 * grid.samples();
+  }
+
   // Returns false if the bins have too many taps for one table.
   bool fill_whole_bins(const RoiGrid<T>& grid) {
     TapTable<T>& table = work_->table;
@@ -60,6 +73,7 @@ class GridTaps {
              kernels<T>().folded_taps(work_->bins, grid, map_, sampling_.drops_outside(), table);
     }
     if (4 * grid.samples() > kMaxBinTaps) return false;
+    if (merging_pays(grid) && kernels<T>().merged_taps(work_->bins, grid, map_, table)) return true;
     int taps = 0;
     bool dropped = false;
     for (int32_t p = 0; p < grid.v.count; ++p) {

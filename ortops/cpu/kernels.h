@@ -16,6 +16,7 @@ constexpr int kMaxLanes = 16;
 // A longer sum is split, and its parts are added in double.
 constexpr int kMaxBinTaps = 256;
 constexpr int kMaxFoldedSamples = 32;
+constexpr int kMaxMergedSide = 6;
 
 template <class E>
 struct Matrix {
@@ -218,6 +219,10 @@ struct Kernels {
   // Returns false if a bin would have too many.
   bool (*folded_taps)(const PieceGrid<T>& piece, const RoiGrid<T>& grid, const SampledMap<T>& map,
                       bool drops_outside, TapTable<T>& table);
+  // Fills the table for a rotated grid, with one tap for each pixel of a window around a bin's
+  // samples. Returns false if a window would be wider than kMaxMergedSide.
+  bool (*merged_taps)(const PieceGrid<T>& piece, const RoiGrid<T>& grid, const SampledMap<T>& map,
+                      TapTable<T>& table);
 
   // Results and gradients are [bins, channels], with rows padded to whole vectors.
   // With `takes_max`, every four taps are a sample, and a bin is the largest of its samples.
@@ -226,6 +231,7 @@ struct Kernels {
   void (*gather_planar)(const TapTable<T>& table, bool takes_max, Pixels<const S> from,
                         Matrix<T> results);
   void (*scatter)(const TapTable<T>& table, Matrix<const T> gradients, Pixels<T> to);
+  T (*dot)(const T* a, const T* b, int64_t count);
 
   // `argmaxes` may be null, and has the stride of `results`.
   void (*max_packed)(const Windows& windows, Pixels<const T> from, Matrix<T> results,

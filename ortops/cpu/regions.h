@@ -27,6 +27,9 @@ struct MapView {
   int64_t slices = 1;
   bool channels_last = false;
 
+  int64_t size() const {
+    return layout.images * slices * channels * cells * layout.height * layout.width;
+  }
   int64_t channel_stride() const { return cells * layout.channel_stride; }
   int64_t offset(int64_t slice, int64_t channel) const {
     const int64_t image = slices == 1 ? slice : slice / slices;

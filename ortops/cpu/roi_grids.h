@@ -106,10 +106,10 @@ class RoiGrids {
   SliceOffsets<T> offsets(int64_t slice) const { return {offsets_, sampling(), slice}; }
 
   // Where the samples of bin (i, j) start, in the box's frame.
-  Point<T> start(int64_t slice, int32_t i, int32_t j) const {
+  Point<T> start(int64_t slice, int32_t i, int32_t j, int64_t part) const {
     const RoiGrid<T>& roi = grid(slice);
     if (!deformed_) return {roi.u.start(j), roi.v.start(i)};
-    const Point<T> moved = offsets(slice)[sampling().template part<T>(i, j)];
+    const Point<T> moved = offsets(slice)[part];
     return {roi.u.start(j) + roi.u.shift(moved.x, sampling().offset_scale),
             roi.v.start(i) + roi.v.shift(moved.y, sampling().offset_scale)};
   }

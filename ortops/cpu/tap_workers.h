@@ -75,10 +75,10 @@ class Gatherer {
   std::array<double, kMaxBlockChannels> totals_{};
 };
 
-template <class S, class Taps>
+template <class S, class Taps, class Out = S>
 class GatherWorker final : public PieceWorker<S> {
  public:
-  GatherWorker(Taps taps, bool takes_max, const PooledShape& shape, S* y, Context& context)
+  GatherWorker(Taps taps, bool takes_max, const PooledShape& shape, Out* y, Context& context)
       : gatherer_(std::move(taps), takes_max, shape, context), y_(y) {}
 
   void visit(const Piece& piece, const Block<S>& block) override {
@@ -87,7 +87,7 @@ class GatherWorker final : public PieceWorker<S> {
 
  private:
   Gatherer<S, Taps> gatherer_;
-  S* y_;
+  Out* y_;
 };
 
 template <class S, class Taps>

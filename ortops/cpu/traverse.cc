@@ -38,9 +38,8 @@ int64_t widest(const BlockSource<S>& map, const Region& region, const Visits<S>&
   const int64_t in_l3 = channels_within(kSharedBytes, map, region);
   const int64_t wanted =
       visits.costly_geometry ? clamped(in_l3, kWideEnough, 2 * kWideEnough) : kWideEnough;
-  const MapLayout& layout = map.view().layout;
   // Widening float16 doubles it, and the copies together must not outgrow the map by much.
-  const int64_t map_bytes = layout.images * layout.image_stride * int64_t{sizeof(S)};
+  const int64_t map_bytes = map.view().size() * int64_t{sizeof(S)};
   return lesser(greater(in_l2, wanted),
                 channels_within(map_bytes / copies + kSpareBytes, map, region));
 }
@@ -167,7 +166,30 @@ void read_map(const BlockSource<S>& map, const std::vector<Region>& regions,
 template <class S>
 void read_map_in_order(const BlockSource<S>& map, const std::vector<Region>& regions,
                        const Visits<S>& visits, Context& context) {
-  for (const Region& region : regions) read_together(map, region, visits, context);
+  const int64_t channels = map.view().channels;
+  const double cycles = total_cycles(regions);
+  const auto width_for = [&](const Region& region) {
+    return block_width(channels, widest(map, region, visits, 1));
+  };
+  std::vector<const Region*> small;
+  for (const Region& region : regions) {
+    if (region.cycles * 8 <= cycles &&
+        channels_within(kSpareBytes, map, region) >= width_for(region)) {
+      small.push_back(&region);
+    } else {
+      read_together(map, region, visits, context);
+    }
+  }
+  run_workers(context, threads_for(cycles, context), int64_t(small.size()), [&] {
+    return
+        [&, own = OwnBlock<S>(map, context), worker = visits.make_worker()](int64_t index) mutable {
+          const Region& region = *small[size_t(index)];
+          for (int64_t first = 0, width = width_for(region); first < channels; first += width) {
+            own.open(region, first, width);
+            visit_footprints(*worker, region, own, visits.bins, 0, region.count);
+          }
+        };
+  });
 }
 
 template <class T>

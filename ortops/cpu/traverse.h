@@ -92,6 +92,7 @@ struct PooledShape {
   int64_t rois;
   int64_t channels;
   int64_t bins;
+  bool channels_last = false;  // Only for tensors of the type that is computed in.
 };
 
 // A piece's values for a block's channels, as [bins, channels], on their way to or from a pooled
@@ -116,7 +117,10 @@ class PieceBuffer {
   void store(const Piece& piece, const Block<S>& block, Out* tensor) const {
     const Matrix<const T> from{values_.get(), rows(block).stride};
     Out* const to = tensor + offset(piece, block);
-    if (streams(sizeof(Out), block.channels)) {
+    if (shape_.channels_last) {
+      if constexpr (std::is_same_v<Out, T>)
+        kernels<T>().copy(from, {to, shape_.channels}, block.channels, piece.bins);
+    } else if (streams(sizeof(Out), block.channels)) {
       kernels<Out>().unpack_streaming(from, to, block.channels, piece.bins);
     } else {
       kernels<Out>().unpack(from, {to, shape_.bins}, block.channels, piece.bins);
@@ -125,8 +129,12 @@ class PieceBuffer {
 
   template <class In, class S>
   void load(const Piece& piece, const Block<S>& block, const In* tensor) const {
-    kernels<In>().pack({tensor + offset(piece, block), shape_.bins}, rows(block), block.channels,
-                       piece.bins);
+    const In* const from = tensor + offset(piece, block);
+    if (shape_.channels_last) {
+      kernels<In>().copy({from, shape_.channels}, rows(block), block.channels, piece.bins);
+    } else {
+      kernels<In>().pack({from, shape_.bins}, rows(block), block.channels, piece.bins);
+    }
   }
 
  private:
@@ -139,6 +147,8 @@ class PieceBuffer {
 
   template <class S>
   int64_t offset(const Piece& piece, const Block<S>& block) const {
+    if (shape_.channels_last)
+      return (piece.roi * shape_.bins + piece.first_bin) * shape_.channels + block.first_channel;
     return (piece.roi * shape_.channels + block.first_channel) * shape_.bins + piece.first_bin;
   }
 

@@ -29,13 +29,18 @@ struct MapAxis {
     return position >= V(near_limit) && position <= V(far_limit);
   }
 
-  // Gives cells of the map for every position, NaN included.
+  // On the map for every position, NaN included.
+  template <class V>
+  ORTOPS_INLINE V clamp(V position) const {
+    const V positive = select(position > V(0), position, V(0));
+    return select(positive < V(last), positive, V(last));
+  }
+
   template <class V>
   ORTOPS_INLINE AxisTaps<V> locate(V position) const {
     using std::floor;
     const V zero(0);
-    const V positive = select(position > zero, position, zero);
-    const V inside = select(positive < V(last), positive, V(last));
+    const V inside = clamp(position);
     const V low = floor(inside);
     const V fraction = inside - low;
     // A clamped sample has no fraction, and so no slope.

@@ -100,4 +100,14 @@ void scatter(const TapTable<T>& table, Matrix<const T> gradients, Pixels<T> to) 
   }
 }
 
+template <class T>
+T dot(const T* a, const T* b, int64_t count) {
+  Vec<T> sums(0);
+  int64_t at = 0;
+  for (; at + kLanes<T> <= count; at += kLanes<T>)
+    sums = xsimd::fma(load(a + at), load(b + at), sums);
+  const auto rest = int(count - at);
+  return xsimd::reduce_add(xsimd::fma(load_first(a + at, rest), load_first(b + at, rest), sums));
+}
+
 }  // namespace ortops::cpu::ORTOPS_ISA

@@ -29,9 +29,11 @@ constexpr Kernels<S> kernels_for() {
   }
   table.point_taps = point_taps<T>;
   table.folded_taps = folded_taps<T>;
+  table.merged_taps = merged_taps<T>;
   table.gather_packed = gather_packed<T>;
   table.gather_planar = gather_planar<S>;
   table.scatter = scatter<T>;
+  table.dot = dot<T>;
   table.max_packed = max_packed<T>;
   table.max_direct = max_direct<S>;
   table.scan_columns = scan_columns<S>;
