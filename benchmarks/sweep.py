@@ -147,7 +147,7 @@ def report(seed: int, count: int, thread_counts: list[int], mode: str) -> None:
     judged = [(verdict(result, goal, empty_session), result) for result in results]
     judged.sort(key=lambda item: (item[0] != "missed", item[1].ratio))
     table = Table(case=96, threads=7, ms=7, floor=7, fastest_peer=24, ratio=6, verdict=9)
-    for outcome, result in judged[:25]:
+    for outcome, result in judged[:40]:
         peer = f"{result.fastest_peer} {milliseconds(result.peers[result.fastest_peer])}"
         times = milliseconds(result.seconds), milliseconds(result.floor)
         table.row(result.name, result.threads, *times, peer, f"{result.ratio:.1f}", outcome)

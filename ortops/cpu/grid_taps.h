@@ -55,6 +55,7 @@ class GridTaps {
   // Whether the window around a bin's samples has fewer pixels than they have taps.
   bool merging_pays(const RoiGrid<T>& grid) const {
     if (sampling_.takes_max || grid.samples() < 3) return false;
+    if (!map_.x.numbers_every_cell() || !map_.y.numbers_every_cell()) return false;
     const T across = magnitude(grid.u.within(grid.u.count - 1) - grid.u.within(0));
     const T down = magnitude(grid.v.within(grid.v.count - 1) - grid.v.within(0));
     const auto side = [&](T cos, T sin) {

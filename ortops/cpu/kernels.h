@@ -236,6 +236,9 @@ struct Kernels {
   // `argmaxes` may be null, and has the stride of `results`.
   void (*max_packed)(const Windows& windows, Pixels<const T> from, Matrix<T> results,
                      int32_t* argmaxes);
+  // Adds each gradient to the pixel of its argmax, for a `position_step` of `index.row_step`.
+  void (*scatter_to_argmaxes)(const Windows& windows, const int32_t* argmaxes,
+                              Matrix<const T> gradients, Pixels<T> to);
   // Reads the map where it lies. The outputs start at the first of the rows, and have one stride.
   void (*max_direct)(const WindowRows<T>& rows, const Planes<S>& planes, int32_t* argmaxes);
 

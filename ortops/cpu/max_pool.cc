@@ -30,6 +30,7 @@ class MaxFinder {
     kernels<S>().max_packed(windows_, read_only(block.packed), maxima_.rows(block), positions);
   }
 
+  Windows& windows() { return windows_; }
   const PieceBuffer<T>& maxima() const { return maxima_; }
   const PieceBuffer<float>& positions() const { return positions_; }
 
@@ -97,18 +98,14 @@ class BackwardWorker final : public PieceWorker<T> {
   void visit(const Piece& piece, const Block<T>& block) override {
     finder_.find(piece, source_, block.index.row_step);
     gradients_.load(piece, block, dy_);
-    const Pixels<T> to = block.pixels();
+    Windows& windows = finder_.windows();
+    windows.index = block.index;
     const Matrix<T> gradients = gradients_.rows(block);
-    const float* positions = finder_.positions().rows(block).data;
-    for (int64_t row = 0; row < piece.bins * gradients.stride; row += gradients.stride) {
-      for (int64_t c = 0; c < block.channels; ++c) {
-        int32_t position = 0;
-        memcpy(&position, positions + row + c, sizeof position);
-        if (position < 0) continue;
-        const uint32_t pixel = block.index.wrapped(block.index.origin + uint32_t(position));
-        to.data[pixel * to.pixel_stride + c * to.channel_stride] += gradients.data[row + c];
-      }
-    }
+    Pixels<T> to = block.packed;
+    to.channels = block.channels;
+    kernels<T>().scatter_to_argmaxes(
+        windows, reinterpret_cast<const int32_t*>(finder_.positions().rows(block).data),
+        {gradients.data, gradients.stride}, to);
   }
 
  private:

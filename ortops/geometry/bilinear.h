@@ -23,6 +23,9 @@ struct MapAxis {
   T last;
   T slope = 0;  // 1 gives the weights of the derivative along this axis, in place of the value's.
 
+  // A float can count on from any cell only well below 2^24.
+  ORTOPS_INLINE bool numbers_every_cell() const { return last < T(1 << 23); }
+
   // False for NaN.
   template <class V>
   ORTOPS_INLINE auto contains(V position) const {

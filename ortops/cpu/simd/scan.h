@@ -120,6 +120,16 @@ struct Earlier {
   }
 };
 
+// Gives the later half of each block of 2 * kHalf lanes the last lane of its earlier half. Most
+// such moves stay within a quarter or half of the vector, which is faster than crossing it.
+template <size_t kHalf, bool kReverse>
+struct EndOfEarlierHalf {
+  static constexpr size_t get(size_t lane, size_t /*size*/) {
+    const size_t middle = lane / (2 * kHalf) * 2 * kHalf + kHalf;
+    return kReverse ? (lane < middle ? middle : lane) : (lane < middle ? lane : middle - 1);
+  }
+};
+
 template <bool kReverse>
 struct Latest {
   static constexpr size_t get(size_t /*lane*/, size_t size) { return kReverse ? 0 : size - 1; }
@@ -135,7 +145,7 @@ ORTOPS_INLINE Vec<T> rearranged(Vec<T> value) {
 template <bool kReverse, size_t kDistance = 1, class T, class Combine>
 ORTOPS_INLINE Vec<T> scan_lanes(Vec<T> value, const Combine& combine) {
   if constexpr (kDistance < Vec<T>::size) {
-    const Vec<T> earlier = rearranged<Earlier<kDistance, kReverse>>(value);
+    const Vec<T> earlier = rearranged<EndOfEarlierHalf<kDistance, kReverse>>(value);
     return scan_lanes<kReverse, kDistance * 2>(combine(earlier, value), combine);
   } else {
     return value;

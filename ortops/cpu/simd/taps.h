@@ -82,7 +82,8 @@ class AxisEntries {
 
     // One entry for each cell is shorter than two for each sample, if the samples are close. Those
     // further apart also leave cells between them that must not be read, even with no weight.
-    const bool close = axis.count > 1 && xsimd::all(xsimd::abs(steps) <= 2 * axis.step_denominator);
+    const bool close = axis.count > 1 && map.numbers_every_cell() &&
+                       xsimd::all(xsimd::abs(steps) <= 2 * axis.step_denominator);
     const int span = close ? int(lesser(xsimd::reduce_max(last - first), T(kMost))) + 1 : pairs;
     const bool folds = span < pairs;
     size = folds ? greater(span, 1) : pairs;

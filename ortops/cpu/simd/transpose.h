@@ -14,14 +14,15 @@ ORTOPS_INLINE void move_tile(const From* from, int64_t from_stride, To* to, int6
                              int rows, int columns, int64_t ahead) {
   using T = Compute<From>;
   constexpr int kSide = kLanes<T>;
-  // A 7 x 7 output leaves one row over, which is not worth a transpose.
-  if (rows == 1 && std::is_same_v<From, To>) {
-    for (int column = 0; column < columns; ++column) {
-      To& element = to[column * to_stride];
+  // A 7 x 7 output leaves one row or column over, which is not worth a transpose.
+  if ((rows == 1 || columns == 1) && std::is_same_v<From, To>) {
+    const int64_t from_step = rows == 1 ? 1 : from_stride;
+    const int64_t to_step = rows == 1 ? to_stride : 1;
+    for (int k = 0; k < rows * columns; ++k) {
       if constexpr (kAdds) {
-        element += from[column];
+        to[k * to_step] += from[k * from_step];
       } else {
-        memcpy(&element, from + column, sizeof(To));
+        memcpy(to + k * to_step, from + k * from_step, sizeof(To));
       }
     }
     return;
@@ -51,6 +52,9 @@ void pack(Matrix<const S> from, Matrix<Compute<S>> to, int64_t channels, int64_t
   // Short rows end too soon to gain from it, so the rows after them are fetched.
   const bool is_long = pixels * int64_t{sizeof(S)} > 2 * kPrefetchBytes;
   const int64_t ahead = is_long ? kPrefetchBytes : kSide * from.stride * int64_t{sizeof(S)};
+  if (from.stride == pixels && pixels <= kPieceBins && getenv("PF"))
+    for (int64_t at = 0; at < channels * pixels * int64_t{sizeof(S)}; at += 64)
+      __builtin_prefetch((const char*)from.data + at, 0, 2);
   for (int64_t c = 0; c < channels; c += kSide) {
     const auto rows = int(lesser(kSide, channels - c));
     for (int64_t p = 0; p < pixels; p += kSide) {

@@ -62,4 +62,54 @@ void max_packed(const Windows& windows, Pixels<const T> from, Matrix<T> results,
   });
 }
 
+// Offers a bin's gradients to each pixel of its window, which takes those of the lanes that it won.
+template <class Group, class T>
+ORTOPS_INLINE void offer_to_window(const Group group, Interval x, Interval y,
+                                   const PixelIndex& index, const int32_t* argmaxes,
+                                   const T* gradients, T* to, int64_t pixel_stride) {
+  constexpr int kCount = Group::kCount;
+  Vec<Index<T>> where[kCount];
+  Vec<T> shares[kCount];
+  unroll<kCount>([&](auto k) ORTOPS_LAMBDA {
+    where[k] = Vec<Index<T>>::load_unaligned(argmaxes + k * kLanes<T>);
+    shares[k] = Group::read_row(gradients, k);
+  });
+  for (int32_t row = y.begin; row < y.end && x.size() > 0; ++row) {
+    T* pixel = to + index.at(row, x.begin) * pixel_stride;
+    for (int32_t column = x.begin; column < x.end; ++column, pixel += pixel_stride) {
+      const Vec<Index<T>> position(Index<T>(int64_t{row} * index.row_step + column));
+      unroll<kCount>([&](auto k) ORTOPS_LAMBDA {
+        const Vec<T> sum = group.read(pixel, k);
+        group.write(
+            pixel, k,
+            xsimd::select(xsimd::batch_bool_cast<T>(where[k] == position), sum + shares[k], sum));
+      });
+    }
+  }
+}
+
+template <class T>
+void scatter_to_argmaxes(const Windows& windows, const int32_t* argmaxes, Matrix<const T> gradients,
+                         Pixels<T> to) {
+  const PixelIndex index = windows.index;
+  for (int bin = 0; bin < windows.bins; ++bin) {
+    const Interval x = windows.x[bin];
+    const Interval y = windows.y[bin];
+    const int32_t* const where = argmaxes + bin * gradients.stride;
+    const T* const shares = gradients.data + bin * gradients.stride;
+    // A vector for each pixel of a small window is less work than an element for each channel.
+    if (int64_t{x.size()} * y.size() <= lesser<int64_t>(to.channels, 2 * kLanes<T>)) {
+      for_each_packed_group<T, 4>(to.channels, [&](auto group, int64_t first) ORTOPS_LAMBDA {
+        offer_to_window(group, x, y, index, where + first, shares + first, to.data + first,
+                        to.pixel_stride);
+      });
+      continue;
+    }
+    for (int64_t c = 0; c < to.channels; ++c) {
+      if (where[c] < 0) continue;
+      to.data[index.wrapped(index.origin + uint32_t(where[c])) * to.pixel_stride + c] += shares[c];
+    }
+  }
+}
+
 }  // namespace ortops::cpu::ORTOPS_ISA
