@@ -4,6 +4,7 @@
 
 #include <cstdint>
 
+#include "geometry/cell_boxes.h"
 #include "geometry/sampling.h"
 #include "geometry/windows.h"
 
@@ -162,7 +163,7 @@ struct DirectJob {
 // Up to kPieceBins whole rows of one RoI's bins.
 template <class T>
 struct WindowRows {
-  RoiWindows<T> roi;
+  const RoiWindows<T>& roi;
   int32_t pooled_w;
   Interval rows;
 };
@@ -202,7 +203,10 @@ struct Kernels {
   // Both are [pixels, channels].
   void (*copy)(Matrix<const S> from, Matrix<T> to, int64_t channels, int64_t pixels);
 
-  void (*sincos)(const double* radians, double* sines, double* cosines);  // kMaxLanes of each.
+  // The arrays have room for a multiple of kMaxLanes.
+  void (*sincos)(const double* radians, double* sines, double* cosines, int count);
+  void (*place_cell_points)(const CellSampling& sampling, Reals<T> boxes, int64_t first_cell,
+                            int cells, PieceGrid<T>* points);
   void (*place_bins)(const GridPiece<T>& piece, PieceGrid<T>& bins);
 
   // These two are null for float64.

@@ -60,8 +60,11 @@ class ReadPlan {
     for (int64_t roi = 0; roi < rois.size(); ++roi) {
       if (!rois.reads(roi)) continue;
       const Costs costs = rois.costs(roi);
-      // There is nothing to plan if it beats even a block that is packed for free.
-      if (costs.direct && costs.planar * channels < kPlanningCycles + costs.packed * vectors) {
+      // A RoI skips planning if it beats even a block that is packed for free. A larger one still
+      // gains from being sorted next to its neighbours.
+      const double cycles = costs.planar * channels;
+      if (costs.direct &&
+          cycles < lesser(kPlanningCycles + costs.packed * vectors, 4 * kPlanningCycles)) {
         direct.add(roi, costs);
       } else {
         footprints_.push_back(rois.footprint(roi, costs));

@@ -32,7 +32,7 @@ struct MapView {
   }
   int64_t channel_stride() const { return cells * layout.channel_stride; }
   int64_t offset(int64_t slice, int64_t channel) const {
-    const int64_t image = slices == 1 ? slice : slice / slices;
+    const int64_t image = slices > 1 ? slice / slices : slice;
     return layout.offset(image, ((slice - image * slices) * channels + channel) * cells, 0);
   }
 };

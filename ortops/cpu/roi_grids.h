@@ -170,7 +170,7 @@ class RoiGrids {
   };
 
   int64_t row_of(int64_t slice) const {
-    return sampling().classes == 1 ? slice : slice / sampling().classes;
+    return sampling().classes > 1 ? slice / sampling().classes : slice;
   }
 
   // Up to kMaxLanes rows.
@@ -181,13 +181,14 @@ class RoiGrids {
     for (int64_t row = begin; row < end; ++row) {
       levels_[row] = pyramid_level(job_.level_rule, rois, row, sampling.rotated());
       const auto scale = T(job_.scales[size_t(levels_[row])]);
-      grids_[row] = unturned_grid(sampling, rois, row, scale, job_.maps[0].shape[0]);
-      if (grids_[row].fault == RoiFault::kNone) radians[row - begin] = grids_[row].radians;
+      set_unturned(grids_[row], sampling, rois, row, scale, job_.maps[0].shape[0]);
+      if (sampling.rotated() && grids_[row].fault == RoiFault::kNone)
+        radians[row - begin] = grids_[row].radians;
     }
     if (!sampling.rotated()) return;
     double sines[kMaxLanes];
     double cosines[kMaxLanes];
-    kernels<T>().sincos(radians, sines, cosines);
+    kernels<T>().sincos(radians, sines, cosines, int(end - begin));
     for (int64_t row = begin; row < end; ++row) {
       grids_[row].placement.sin = T(sines[row - begin]);
       grids_[row].placement.cos = T(cosines[row - begin]);

@@ -20,8 +20,13 @@ __global__ void __launch_bounds__(kBlock) add_box_samples(CellArguments<S> job) 
   using T = Compute<S>;
   const Item item = job.items.own();
   if (item.channels == 0) return;
-  const CellBox<T> box = cell_box(job.sampling, job.boxes, item.roi * job.items.bins + item.bin);
-  if (box.fault != RoiFault::kNone) return write(job.y, job.items, item, [](int) { return NAN; });
+  const int64_t first = (item.roi * job.items.bins + item.bin) * 5;
+  if (read_box(job.boxes, first, true, T(job.sampling.spatial_scale)).fault != RoiFault::kNone) {
+    return write(job.y, job.items, item, [](int) { return NAN; });
+  }
+  const CellBox<T> box = cell_box<T>(
+      job.sampling, [&](int column) { return job.boxes[first + column]; },
+      [](T cx, T cy, T radians) { return placement(cx, cy, radians); });
 
   const MapLayout& layout = job.layout;
   const MapAxes<T> map{map_axis(layout.width, T(1)), map_axis(layout.height, T(1))};

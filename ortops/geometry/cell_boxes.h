@@ -10,33 +10,31 @@ struct CellSampling {
   float spatial_scale;
 };
 
-template <class T>
+// V is a number or a SIMD vector.
+template <class V>
 struct CellBox {
-  RoiFault fault;
-  Placement<T> placement;
-  T half_width;
-  T half_height;
+  Placement<V> placement;
+  V half_width;
+  V half_height;
 
   // Point 0 is the centre, and 1 to 4 are the corners.
-  ORTOPS_INLINE Point<T> point(int32_t index) const {
+  ORTOPS_INLINE Point<V> point(int32_t index) const {
     if (index == 0) return {placement.cx, placement.cy};
-    const T u = index == 1 || index == 4 ? half_width : -half_width;
-    const T v = index <= 2 ? half_height : -half_height;
+    const V u = index == 1 || index == 4 ? half_width : -half_width;
+    const V v = index <= 2 ? half_height : -half_height;
     return {placement.x(u, v), placement.y(u, v)};
   }
 };
 
-template <class T>
-ORTOPS_INLINE CellBox<T> cell_box(const CellSampling& sampling, const Reals<T>& boxes,
-                                  int64_t cell) {
+// field(k) is column k of a box, whose row comes first, and `place` is `placement` for its type.
+template <class T, class Field, class Place>
+ORTOPS_INLINE auto cell_box(const CellSampling& sampling, const Field& field, const Place& place) {
+  using V = decltype(field(0));
   const auto scale = T(sampling.spatial_scale);
-  const Box<T> box = read_box(boxes, cell * 5, true, scale);
-  // The row comes first in these boxes.
-  const T cx = box.lengths[1] * scale;
-  const T cy = box.lengths[0] * scale;
-  CellBox<T> own{box.fault, {1, 0, cx, cy}, box.lengths[2] * scale / 2, box.lengths[3] * scale / 2};
-  if (sampling.points > 1) own.placement = placement(cx, cy, -box.angle);
-  return own;
+  const V cx = field(1) * scale;
+  const V cy = field(0) * scale;
+  if (sampling.points == 1) return CellBox<V>{{V(1), V(0), cx, cy}, V(0), V(0)};
+  return CellBox<V>{place(cx, cy, -field(4)), field(2) * scale / 2, field(3) * scale / 2};
 }
 
 }  // namespace ortops

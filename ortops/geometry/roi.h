@@ -36,18 +36,18 @@ struct Box {
 // Reads the four lengths, and the angle if there is one, that start at `first`.
 template <class T>
 ORTOPS_INLINE Box<T> read_box(const Reals<T>& values, int64_t first, bool has_angle, T scale) {
-  Box<T> box{};
-  box.angle = has_angle ? values[first + 4] : T(0);
-  bool near = true;
-  for (int field = 0; field < 4; ++field) {
-    box.lengths[field] = values[first + field];
-    near = near && magnitude(box.lengths[field] * scale) <= T(kMaxCoordinate);
+  const T lengths[] = {values[first], values[first + 1], values[first + 2], values[first + 3]};
+  const T angle = has_angle ? values[first + 4] : T(0);
+  const auto all = [&](const auto& holds) {
+    return holds(lengths[0]) && holds(lengths[1]) && holds(lengths[2]) && holds(lengths[3]) &&
+           is_finite(angle);
+  };
+  RoiFault fault = RoiFault::kNone;
+  if (!all([&](T length) { return magnitude(length * scale) <= T(kMaxCoordinate); })) {
+    fault =
+        all([](T length) { return is_finite(length); }) ? RoiFault::kTooFar : RoiFault::kNotFinite;
   }
-  if (near && is_finite(box.angle)) return box;
-  bool finite = is_finite(box.angle);
-  for (const T length : box.lengths) finite = finite && is_finite(length);
-  box.fault = finite ? RoiFault::kTooFar : RoiFault::kNotFinite;
-  return box;
+  return {fault, 0, {lengths[0], lengths[1], lengths[2], lengths[3]}, angle};
 }
 
 // Reads a row whose first column is the batch index.
@@ -66,10 +66,17 @@ ORTOPS_INLINE Box<T> read_roi(const Reals<T>& rois, int64_t row, bool has_angle,
   return box;
 }
 
-// Half away from zero. A float is exact in double, and so is its rounded value in float.
+// Half away from zero, without the call that `round` is. The number just below a half keeps the sum
+// from rounding up a value that is itself just below a half.
 template <class T>
 ORTOPS_INLINE T rounded(T value) {
-  return T(round(double(value)));
+  return T(trunc(double(value) + copysign(0.5 - 0x1p-54, double(value))));
+}
+
+// For a value from 0 to the largest I.
+template <class I = int32_t, class T>
+ORTOPS_INLINE I rounded_up(T value) {
+  return I(value) + I(T(I(value)) < value);
 }
 
 // Whole cells from `begin` up to, but without, `end`.

@@ -178,37 +178,37 @@ template <class T>
 ORTOPS_INLINE SampleAxis<T> sample_axis(const Sampling& sampling, T first, T second, T scale,
                                         int32_t bins) {
   const T half_cell = sampling.aligned ? T(0.5) : T(0);
-  SampleAxis<T> axis{};
-  axis.phase = sampling.phase<T>();
+  const T phase = sampling.phase<T>();
   if (sampling.style == BoxStyle::kRoundedCorners) {
-    axis.origin = rounded(first) * scale - T(0.5);
-    axis.length = greater(((rounded(second) + 1) * scale - T(0.5)) - axis.origin, T(0.1));
-    axis.bin_size = axis.length / T(bins);
-    axis.count = sampling.samples;
-    axis.step_numerator = axis.bin_size / T(sampling.samples);
-    axis.step_denominator = 1;
-    return axis;
+    const T origin = rounded(first) * scale - T(0.5);
+    const T length = greater(((rounded(second) + 1) * scale - T(0.5)) - origin, T(0.1));
+    const T bin_size = length / T(bins);
+    return {origin, length, bin_size, sampling.samples, phase, bin_size / T(sampling.samples), 1};
   }
   const T low = first * scale - half_cell;
-  axis.length = sampling.rotated() ? second * scale : (second * scale - half_cell) - low;
-  if (!sampling.aligned) axis.length = greater(axis.length, T(1));
-  axis.origin = sampling.rotated() ? -axis.length / 2 : low;
-  axis.bin_size = axis.length / T(bins);
-  axis.count = sampling.samples > 0
-                   ? sampling.samples
-                   : int32_t(clamped(ceil(double(axis.bin_size)), 0.0, 2.0 * kMaxSamples));
-  axis.step_numerator = axis.bin_size;
-  axis.step_denominator = T(greater(axis.count, 1));
-  return axis;
+  const T side = sampling.rotated() ? second * scale : (second * scale - half_cell) - low;
+  const T length = sampling.aligned ? side : greater(side, T(1));
+  const T bin_size = length / T(bins);
+  const int32_t count = sampling.samples > 0
+                            ? sampling.samples
+                            : rounded_up(clamped(bin_size, T(0), T(2 * kMaxSamples)));
+  return {sampling.rotated() ? -length / 2 : low,
+          length,
+          bin_size,
+          count,
+          phase,
+          bin_size,
+          T(greater(count, 1))};
 }
 
-// All but the sine and cosine of its placement, which the CPU finds for many RoIs at once.
+// Sets all but the sine and cosine of the placement, which the CPU finds for many RoIs at once.
 template <class T>
-ORTOPS_INLINE RoiGrid<T> unturned_grid(const Sampling& sampling, const Reals<T>& rois, int64_t row,
-                                       T scale, int64_t images) {
+ORTOPS_INLINE void set_unturned(RoiGrid<T>& grid, const Sampling& sampling, const Reals<T>& rois,
+                                int64_t row, T scale, int64_t images) {
   const Box<T> box = read_roi(rois, row, sampling.rotated(), scale, images);
-  RoiGrid<T> grid{box.fault, box.image, {}, {}, {}, 0};
-  if (box.fault != RoiFault::kNone) return grid;
+  grid.fault = box.fault;
+  grid.image = box.image;
+  if (box.fault != RoiFault::kNone) return;
   grid.u = sample_axis(sampling, box.lengths[0], box.lengths[2], scale, sampling.pooled_w);
   grid.v = sample_axis(sampling, box.lengths[1], box.lengths[3], scale, sampling.pooled_h);
   if (grid.samples() == 0) grid.u.count = grid.v.count = 0;
@@ -219,25 +219,25 @@ ORTOPS_INLINE RoiGrid<T> unturned_grid(const Sampling& sampling, const Reals<T>&
   if (!(magnitude(grid.u.length) + magnitude(grid.v.length) <= T(8 * kMaxCoordinate))) {
     grid.fault = RoiFault::kTooFar;
   }
-  if (sampling.rotated()) {
-    constexpr double kPi = 3.14159265358979323846;
-    const T half_cell = sampling.aligned ? T(0.5) : T(0);
-    const T radians =
-        sampling.style == BoxStyle::kRotatedDegrees ? T(double(box.angle) * kPi / 180) : box.angle;
-    if (!is_finite(radians)) grid.fault = RoiFault::kNotFinite;
-    grid.placement.cx = box.lengths[0] * scale - half_cell;
-    grid.placement.cy = box.lengths[1] * scale - half_cell;
-    grid.radians = sampling.clockwise ? -radians : radians;
-  }
-  return grid;
+  grid.placement = {};
+  if (!sampling.rotated()) return;
+  constexpr double kPi = 3.14159265358979323846;
+  const T half_cell = sampling.aligned ? T(0.5) : T(0);
+  const T radians =
+      sampling.style == BoxStyle::kRotatedDegrees ? T(double(box.angle) * kPi / 180) : box.angle;
+  if (!is_finite(radians)) grid.fault = RoiFault::kNotFinite;
+  grid.placement.cx = box.lengths[0] * scale - half_cell;
+  grid.placement.cy = box.lengths[1] * scale - half_cell;
+  grid.radians = sampling.clockwise ? -radians : radians;
 }
 
 template <class T>
 ORTOPS_INLINE RoiGrid<T> roi_grid(const Sampling& sampling, const Reals<T>& rois, int64_t row,
                                   T scale, int64_t images) {
-  RoiGrid<T> grid = unturned_grid(sampling, rois, row, scale, images);
-  if (sampling.rotated())
-    grid.placement = placement(grid.placement.cx, grid.placement.cy, grid.radians);
+  RoiGrid<T> grid{};
+  set_unturned(grid, sampling, rois, row, scale, images);
+  if (!sampling.rotated()) return grid;
+  grid.placement = placement(grid.placement.cx, grid.placement.cy, grid.radians);
   return grid;
 }
 

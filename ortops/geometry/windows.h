@@ -18,10 +18,9 @@ struct WindowAxis {
   int64_t size;  // Of the map.
 
   ORTOPS_INLINE Interval window(int32_t bin) const {
-    // Both are positive, so the casts round down.
-    const T far_edge = T(bin + 1) * step;
+    // It is positive, so the cast rounds down.
     const auto begin = int64_t(T(bin) * step);
-    const int64_t end = int64_t(far_edge) + (T(int64_t(far_edge)) < far_edge);
+    const auto end = rounded_up<int64_t>(T(bin + 1) * step);
     return {int32_t(clamped<int64_t>(begin + start, 0, size)),
             int32_t(clamped<int64_t>(end + start, 0, size))};
   }

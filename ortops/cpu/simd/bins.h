@@ -6,12 +6,42 @@
 namespace ortops::cpu::ORTOPS_ISA {
 
 // In double, so that the results round to the nearest float.
-inline void sincos(const double* radians, double* sines, double* cosines) {
-  for (int at = 0; at < kMaxLanes; at += kLanes<double>) {
+inline void sincos(const double* radians, double* sines, double* cosines, int count) {
+  for (int at = 0; at < count; at += kLanes<double>) {
     const auto [sine, cosine] = xsimd::sincos(load(radians + at));
     store(sines + at, sine);
     store(cosines + at, cosine);
   }
+}
+
+template <class T>
+ORTOPS_INLINE Placement<Vec<T>> placements(Vec<T> cx, Vec<T> cy, Vec<T> radians) {
+  double values[3][kMaxLanes] = {};
+  radians.store_unaligned(values[0]);
+  sincos(values[0], values[1], values[2], kLanes<T>);
+  return {Vec<T>::load_unaligned(values[2]), Vec<T>::load_unaligned(values[1]), cx, cy};
+}
+
+template <class T>
+void place_cell_points(const CellSampling& shared_sampling, Reals<T> boxes, int64_t first_cell,
+                       int cells, PieceGrid<T>* points) {
+  const CellSampling sampling = shared_sampling;
+  specialise(boxes.is_half, [&](auto is_half) {
+    for (int b = 0; b < cells; b += kLanes<T>) {
+      const auto field = [&](int column) ORTOPS_LAMBDA {
+        return from_lanes<T>([&](int lane) ORTOPS_LAMBDA {
+          return Reals<T>{boxes.data,
+                          is_half}[(first_cell + lesser(b + lane, cells - 1)) * 5 + column];
+        });
+      };
+      const CellBox<Vec<T>> box = cell_box<T>(sampling, field, placements<T>);
+      for (int point = 0; point < sampling.points; ++point) {
+        store(points[point].u_starts + b, box.point(point).x);
+        store(points[point].v_starts + b, box.point(point).y);
+        points[point].bins = cells;
+      }
+    }
+  });
 }
 
 // Calls body(bin, u, v, whether an offset is NaN) for each vector of bins.

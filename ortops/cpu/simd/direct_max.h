@@ -9,16 +9,16 @@ namespace ortops::cpu::ORTOPS_ISA {
 template <class T>
 struct BinGroup {
   // Each bin's first and last column, counted from the group's.
-  alignas(64) Index<T> firsts[kLanes<T>];
-  alignas(64) Index<T> lasts[kLanes<T>];
+  Vec<Index<T>> firsts;
+  Vec<Index<T>> lasts;
   Interval columns;
   int32_t first_bin;
   int32_t bins;
   int32_t widest;
 
   ORTOPS_INLINE void fill(const WindowAxis<T>& axis, int32_t first, int32_t end) {
-    store(firsts, Vec<Index<T>>(0));
-    store(lasts, Vec<Index<T>>(-1));
+    using Indices = Vec<Index<T>>;
+    firsts = lasts = Indices(0);
     first_bin = first;
     widest = 0;
     for (bins = 0; bins < lesser(kLanes<T>, end - first); ++bins) {
@@ -26,8 +26,9 @@ struct BinGroup {
       if (bins == 0) columns = window;
       if (bins > 0 && window.end - columns.begin > kLanes<T>) break;
       columns.end = window.end;
-      firsts[bins] = window.begin - columns.begin;
-      lasts[bins] = window.end - 1 - columns.begin;
+      const auto own = lane_numbers<Index<T>>() == Indices(bins);
+      firsts = xsimd::select(own, Indices(window.begin - columns.begin), firsts);
+      lasts = xsimd::select(own, Indices(window.end - 1 - columns.begin), lasts);
       widest = greater(widest, window.size());
     }
   }
@@ -43,26 +44,26 @@ template <class T, bool kArgmax>
 ORTOPS_INLINE RunningMax<T, kArgmax> join_columns(const RunningMax<T, kArgmax>& columns,
                                                   const BinGroup<T>& group) {
   using Indices = Vec<Index<T>>;
+  const auto join = [](RunningMax<T, kArgmax>& into, const RunningMax<T, kArgmax> from,
+                       Indices lanes) ORTOPS_LAMBDA {
+    const Vec<T> value = lanes_at(from.best, lanes);
+    const auto position =
+        xsimd::bitwise_cast<Index<T>>(lanes_at(xsimd::bitwise_cast<T>(from.where), lanes));
+    // Of equal maxima, one in a later column may be in an earlier row.
+    into.where = select_index<T>(value == into.best, xsimd::min(position, into.where), into.where);
+    into.see(value, position);
+  };
   RunningMax<T, kArgmax> bins = columns;
   if (group.bins == 1) {
-    bins.best = Vec<T>(xsimd::reduce_max(columns.best));
-    if constexpr (kArgmax) {
-      bins.where = Indices(xsimd::reduce_min(
-          select_index<T>(columns.best == bins.best, columns.where, Indices(INT32_MAX))));
+    for (int distance = 1; distance < lesser(group.widest, kLanes<T>); distance *= 2) {
+      join(bins, bins, lane_numbers<Index<T>>() ^ Index<T>(distance));
     }
     return bins;
   }
   bins.reset(false);
-  const Indices lasts = xsimd::max(load(group.lasts), Indices(0));
-  for (int32_t k = 0; k < group.widest; ++k) {
-    const Indices lanes = xsimd::min(load(group.firsts) + k, lasts);
-    const Vec<T> value = lanes_at(columns.best, lanes);
-    const Indices position =
-        xsimd::bitwise_cast<Index<T>>(lanes_at(xsimd::bitwise_cast<T>(columns.where), lanes));
-    // Of equal maxima, one in a later column may be in an earlier row.
-    bins.where = select_index<T>(value == bins.best, xsimd::min(position, bins.where), bins.where);
-    bins.see(value, position);
-  }
+  const Indices lasts = xsimd::max(group.lasts, Indices(0));
+  for (int32_t k = 0; k < group.widest; ++k)
+    join(bins, columns, xsimd::min(group.firsts + k, lasts));
   return bins;
 }
 
@@ -91,7 +92,7 @@ ORTOPS_INLINE void max_of_group(const BinGroup<T>& group, Interval rows, int64_t
       return xsimd::select(in_rest, load_first(from, rest), Vec<T>(lowest_finite<T>()));
     });
   }
-  const auto empty = xsimd::batch_bool_cast<T>(load(group.lasts) < load(group.firsts)) ||
+  const auto empty = xsimd::batch_bool_cast<T>(group.lasts < group.firsts) ||
                      xsimd::batch_bool<T>(rows.size() == 0);
   unroll<kCount>([&](auto c) ORTOPS_LAMBDA {
     const RunningMax<T, kArgmax> bins = join_columns(columns[c], group);
@@ -105,8 +106,7 @@ ORTOPS_INLINE void max_of_group(const BinGroup<T>& group, Interval rows, int64_t
 }
 
 template <class S, class T = Compute<S>>
-void max_direct(const WindowRows<T>& shared_job, const Planes<S>& planes, int32_t* argmaxes) {
-  const WindowRows<T> job = shared_job;
+void max_direct(const WindowRows<T>& job, const Planes<S>& planes, int32_t* argmaxes) {
   Interval windows[kPieceBins];
   for (int32_t i = 0; i < job.rows.size(); ++i) windows[i] = job.roi.y.window(job.rows.begin + i);
   // Enough for long runs of each row of the map.

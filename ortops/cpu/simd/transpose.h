@@ -52,9 +52,6 @@ void pack(Matrix<const S> from, Matrix<Compute<S>> to, int64_t channels, int64_t
   // Short rows end too soon to gain from it, so the rows after them are fetched.
   const bool is_long = pixels * int64_t{sizeof(S)} > 2 * kPrefetchBytes;
   const int64_t ahead = is_long ? kPrefetchBytes : kSide * from.stride * int64_t{sizeof(S)};
-  if (from.stride == pixels && pixels <= kPieceBins && getenv("PF"))
-    for (int64_t at = 0; at < channels * pixels * int64_t{sizeof(S)}; at += 64)
-      __builtin_prefetch((const char*)from.data + at, 0, 2);
   for (int64_t c = 0; c < channels; c += kSide) {
     const auto rows = int(lesser(kSide, channels - c));
     for (int64_t p = 0; p < pixels; p += kSide) {
