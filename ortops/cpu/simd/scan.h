@@ -55,9 +55,14 @@ void scan_strip(const Columns strip, const S* x, S* y, int64_t* indices) {
   alignas(64) Index<T> where[kStripLines];
   fill_strip(best, strip.lines, scan_seed<T>(kMinimum));
   if constexpr (kIndices) fill_strip(where, strip.lines, Index<T>(0));
+  // The hardware follows one stream, but not a strip's jumps from row to row.
+  const int64_t next_row =
+      strip.stride > strip.lines ? (strip.reverse ? -1 : 1) * strip.stride * int64_t{sizeof(S)} : 0;
   sweep<T>(strip, strip.reverse,
            [&](int64_t at, int64_t step, int64_t line, int lanes) ORTOPS_LAMBDA {
              const Vec<T> value = load_first(x + at, lanes);
+             prefetch(x + at, next_row);
+             prefetch(y + at, next_row);
              const auto takes = takes_over<kMinimum>(value, load(best + line));
              const Vec<T> result = xsimd::select(takes, value, load(best + line));
              store(best + line, result);
