@@ -56,12 +56,13 @@ class LevelSamples {
     PieceLister<T> lister(grids_);
     BinQueue<T> queue;
     queue.bins = queue.run_count = 0;
-    for_each_piece(bins(), begin, end, [&](int64_t index, int64_t first_bin, int count) {
-      const int64_t slice = slices[index];
-      queue.runs[queue.run_count++] = {slice * view_.channels * bins() + first_bin, count};
-      simd.queue_bins(lister.list({slice, first_bin, count}),
-                      uint32_t(view_.offset(grids_.source(slice), 0)),
-                      uint32_t(view_.layout.channel_stride), seed, queue);
+    const auto slice_at = [&](int64_t index) { return slices[index]; };
+    for_each_piece(bins(), begin, end, slice_at, [&](const Piece& piece) {
+      queue.runs[queue.run_count++] = {piece.roi * view_.channels * bins() + piece.first_bin,
+                                       piece.bins};
+      const auto plane = uint32_t(view_.offset(grids_.source(piece.roi), 0));
+      simd.queue_bins(lister.list(piece), plane, uint32_t(view_.layout.channel_stride), seed,
+                      queue);
       if (queue.bins < queue.kFull) return;
       simd.sample_queue(queue, job);
       queue.bins = queue.run_count = 0;

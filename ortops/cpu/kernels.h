@@ -12,6 +12,8 @@ namespace ortops::cpu {
 
 // A RoI is pooled in pieces of up to this many bins, which keeps its tables and results in L1.
 constexpr int kPieceBins = 64;
+// A large output is written in runs of up to this many bins.
+constexpr int kStreamedBins = 8 * kPieceBins;
 // A multiple of every vector's lane count.
 constexpr int kMaxLanes = 16;
 // A longer sum is split, and its parts are added in double.
@@ -198,8 +200,8 @@ struct Kernels {
   void (*pack)(Matrix<const S> from, Matrix<T> to, int64_t channels, int64_t pixels);
   void (*unpack)(Matrix<const T> from, Matrix<S> to, int64_t channels, int64_t pixels);
   void (*unpack_add)(Matrix<const T> from, Matrix<T> to, int64_t channels, int64_t pixels);
-  // For up to kPieceBins pixels, where `to` has that stride and is too large for the caches.
-  void (*unpack_streaming)(Matrix<const T> from, S* to, int64_t channels, int64_t pixels);
+  // For up to kStreamedBins pixels, where `to` is too large for the caches.
+  void (*unpack_streaming)(Matrix<const T> from, Matrix<S> to, int64_t channels, int64_t pixels);
   // Both are [pixels, channels].
   void (*copy)(Matrix<const S> from, Matrix<T> to, int64_t channels, int64_t pixels);
 

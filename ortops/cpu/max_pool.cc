@@ -1,6 +1,6 @@
 #include "cpu/cpu.h"
+#include "cpu/piece_buffer.h"
 #include "cpu/roi_windows.h"
-#include "cpu/traverse.h"
 
 namespace ortops::cpu {
 namespace {
@@ -18,8 +18,9 @@ class MaxFinder {
       : pooled_w_(rois.pooling().pooled_w),
         rois_(rois),
         columns_(size_t(pooled_w_)),
-        maxima_(context, pooled_shape(rois)),
-        positions_(context, finds_positions ? pooled_shape(rois) : PooledShape{}) {}
+        maxima_(context, pooled_shape(rois), sizeof(S)),
+        positions_(context, finds_positions ? pooled_shape(rois) : PooledShape{}, sizeof(int32_t)) {
+  }
 
   // A position is row * `row_step` + column.
   void find(const Piece& piece, const Block<S>& block, int64_t row_step) {
@@ -31,8 +32,8 @@ class MaxFinder {
   }
 
   Windows& windows() { return windows_; }
-  const PieceBuffer<T>& maxima() const { return maxima_; }
-  const PieceBuffer<float>& positions() const { return positions_; }
+  PieceBuffer<T>& maxima() { return maxima_; }
+  PieceBuffer<float>& positions() { return positions_; }
 
  private:
   void list_windows(const Piece& piece) {

@@ -81,6 +81,12 @@ class RoiGrids {
       first_row_.push_back(
           {uint32_t(sampling().cell(0, j)), int32_t(sampling().template part<T>(0, j))});
     }
+    places_.resize(size_t(lesser(ceil_div(sampling().bins(), kPieceBins), kListedPieces)));
+    for_each_piece(
+        sampling().bins(), 0, rows_ > 0 ? int64_t(places_.size()) : 0, [](int64_t) { return 0; },
+        [&](const Piece& piece) {
+          list_bins(piece, places_[size_t(piece.first_bin / kPieceBins)]);
+        });
   }
 
   const Sampling& sampling() const { return job_.sampling; }
@@ -114,29 +120,12 @@ class RoiGrids {
             roi.v.start(i) + roi.v.shift(moved.y, sampling().offset_scale)};
   }
 
-  void list_bins(const Piece& piece, BinPlaces& places) const {
-    const Sampling sampling = job_.sampling;
-    places.bins = piece.bins;
-    places.part_for_each_bin = true;
-    for_each_row_of(piece, sampling.pooled_w, [&](int bin, int32_t i, int32_t j, int count) {
-      std::fill_n(places.rows + bin, count, i);
-      std::iota(places.columns + bin, places.columns + bin + count, j);
-      if (first_row_.empty()) return;
-      const auto cell = uint32_t(sampling.cell(i, 0));
-      const int64_t part = sampling.part<T>(i, 0);
-      for (int k = 0; k < count; ++k) {
-        places.cells[bin + k] = cell + first_row_[size_t(j + k)].cell;
-        places.parts[bin + k] = part + first_row_[size_t(j + k)].part;
-        places.part_for_each_bin &= places.parts[bin + k] == places.parts[0] + bin + k;
-      }
-    });
-    const auto pad = [&](auto& values) {
-      std::fill(values + piece.bins, std::end(values), values[0]);
-    };
-    pad(places.rows);
-    pad(places.columns);
-    pad(places.cells);
-    pad(places.parts);
+  // Those of a large output are worked out anew each time, in `spare`.
+  const BinPlaces& places(const Piece& piece, BinPlaces& spare) const {
+    const auto index = size_t(piece.first_bin / kPieceBins);
+    if (index < places_.size()) return places_[index];
+    list_bins(piece, spare);
+    return spare;
   }
 
   Costs costs(int64_t slice) const {
@@ -162,6 +151,7 @@ class RoiGrids {
 
  private:
   static constexpr double kSetUpCycles = 60;
+  static constexpr int64_t kListedPieces = 16;
 
   // A bin's cell and part are those of its row's first bin, plus those of its column's.
   struct Column {
@@ -171,6 +161,31 @@ class RoiGrids {
 
   int64_t row_of(int64_t slice) const {
     return sampling().classes > 1 ? slice / sampling().classes : slice;
+  }
+
+  void list_bins(const Piece& piece, BinPlaces& places) const {
+    const Sampling sampling = job_.sampling;
+    places.bins = piece.bins;
+    places.part_for_each_bin = true;
+    for_each_row_of(piece, sampling.pooled_w, [&](int bin, int32_t i, int32_t j, int count) {
+      std::fill_n(places.rows + bin, count, i);
+      std::iota(places.columns + bin, places.columns + bin + count, j);
+      if (first_row_.empty()) return;
+      const auto cell = uint32_t(sampling.cell(i, 0));
+      const int64_t part = sampling.part<T>(i, 0);
+      for (int k = 0; k < count; ++k) {
+        places.cells[bin + k] = cell + first_row_[size_t(j + k)].cell;
+        places.parts[bin + k] = part + first_row_[size_t(j + k)].part;
+        places.part_for_each_bin &= places.parts[bin + k] == places.parts[0] + bin + k;
+      }
+    });
+    const auto pad = [&](auto& values) {
+      std::fill(values + piece.bins, std::end(values), values[0]);
+    };
+    pad(places.rows);
+    pad(places.columns);
+    pad(places.cells);
+    pad(places.parts);
   }
 
   // Up to kMaxLanes rows.
@@ -235,9 +250,10 @@ class RoiGrids {
   Scratch<RoiGrid<T>> grids_;
   Scratch<int32_t> levels_;
   std::vector<Column> first_row_;  // Empty if cells and parts do not matter.
+  std::vector<BinPlaces> places_;
 };
 
-// Describes pieces to the kernels. Most pieces have the same bins as the one before.
+// Describes pieces to the kernels.
 template <class T>
 class PieceLister {
  public:
@@ -245,18 +261,15 @@ class PieceLister {
 
   // Valid until the next call.
   GridPiece<T> list(const Piece& piece) {
-    if (piece.first_bin != listed_bin_) grids_.list_bins(piece, places_);
-    listed_bin_ = piece.first_bin;
     offsets_ = grids_.offsets(piece.roi);
-    return {&grids_.grid(piece.roi), &places_, grids_.deformed() ? &offsets_ : nullptr,
-            grids_.sampling().offset_scale};
+    return {&grids_.grid(piece.roi), &grids_.places(piece, spare_),
+            grids_.deformed() ? &offsets_ : nullptr, grids_.sampling().offset_scale};
   }
 
  private:
   const RoiGrids<T>& grids_;
   SliceOffsets<T> offsets_;
-  int64_t listed_bin_ = -1;
-  BinPlaces places_{};
+  BinPlaces spare_{};
 };
 
 }  // namespace ortops::cpu

@@ -81,9 +81,10 @@ void add_offset_gradient(const SampleJob& job, const RoiGrids<T>& grids, const S
   PieceLister<T> lister(grids);
   const int64_t pieces = grids.slices() * ceil_div(sampling.bins(), kPieceBins);
   const Point<double>* sum = sums.data();
-  for_each_piece(sampling.bins(), 0, pieces, [&](int64_t slice, int64_t first_bin, int bins) {
-    const auto [grid, places, offsets, scale] = lister.list({slice, first_bin, bins});
-    for (int bin = 0; bin < bins; ++bin, ++sum) {
+  const auto every_slice = [](int64_t slice) { return slice; };
+  for_each_piece(sampling.bins(), 0, pieces, every_slice, [&](const Piece& piece) {
+    const auto [grid, places, offsets, scale] = lister.list(piece);
+    for (int bin = 0; bin < piece.bins; ++bin, ++sum) {
       const int64_t part = places->parts[bin];
       if (offsets->has_nan(part)) continue;
       gradient[offsets->index(0, part)] += grid->u.shift(T(sum->x), scale);

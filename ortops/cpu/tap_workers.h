@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <array>
 
-#include "cpu/traverse.h"
+#include "cpu/piece_buffer.h"
 
 namespace ortops::cpu {
 
@@ -40,10 +40,11 @@ class Gatherer {
   using T = Compute<S>;
 
  public:
-  Gatherer(Taps taps, bool takes_max, const PooledShape& shape, Context& context)
-      : taps_(std::move(taps)), takes_max_(takes_max), results_(context, shape) {}
+  Gatherer(Taps taps, bool takes_max, const PooledShape& shape, Context& context,
+           int64_t output_bytes = 0)
+      : taps_(std::move(taps)), takes_max_(takes_max), results_(context, shape, output_bytes) {}
 
-  const PieceBuffer<T>& gather(const Piece& piece, const Block<S>& block) {
+  PieceBuffer<T>& gather(const Piece& piece, const Block<S>& block) {
     const Matrix<T> rows = results_.rows(block);
     taps_.for_each_table(piece, block.index, [&](const TapTable<T>& table, TablePlace place) {
       const Matrix<T> results{rows.data + place.first_bin * rows.stride, rows.stride};
@@ -79,7 +80,7 @@ template <class S, class Taps, class Out = S>
 class GatherWorker final : public PieceWorker<S> {
  public:
   GatherWorker(Taps taps, bool takes_max, const PooledShape& shape, Out* y, Context& context)
-      : gatherer_(std::move(taps), takes_max, shape, context), y_(y) {}
+      : gatherer_(std::move(taps), takes_max, shape, context, sizeof(Out)), y_(y) {}
 
   void visit(const Piece& piece, const Block<S>& block) override {
     gatherer_.gather(piece, block).store(piece, block, y_);

@@ -55,17 +55,24 @@ int64_t count_pieces(const Region& region, int64_t bins) {
   return region.count * ceil_div(bins, kPieceBins);
 }
 
+auto roi_in(const Region& region) {
+  return [&region](int64_t index) { return region.footprints[index].roi; };
+}
+
 // Visits footprints `begin` to `end` of a region with a block that is open on it.
 template <class S>
 void visit_footprints(PieceWorker<S>& worker, const Region& region, OwnBlock<S>& own, int64_t bins,
                       int64_t begin, int64_t end) {
-  for (const Footprint* at = region.footprints + begin; at < region.footprints + end; ++at) {
-    const Block<S>& block = own.cover(*at);
-    worker.enter(region, *at, block);
-    for (int64_t bin = 0; bin < bins; bin += kPieceBins) {
-      worker.visit({at->roi, bin, int(lesser<int64_t>(kPieceBins, bins - bin))}, block);
+  const int64_t per_roi = ceil_div(bins, kPieceBins);
+  const Block<S>* block = nullptr;
+  const Footprint* footprint = region.footprints + begin;
+  for_each_piece(bins, begin * per_roi, end * per_roi, roi_in(region), [&](const Piece& piece) {
+    if (piece.first_bin == 0) {
+      block = &own.cover(*footprint);
+      worker.enter(region, *footprint++, *block);
     }
-  }
+    worker.visit(piece, *block);
+  });
 }
 
 // All threads pack a block together, whole, and then share out the pieces.
@@ -92,10 +99,8 @@ void read_together(const BlockSource<S>& map, Region region, const Visits<S>& vi
     }
     run_workers(context, threads, ceil_div(pieces, run), [&] {
       return [&, worker = visits.make_worker()](int64_t task) {
-        for_each_piece(bins, task * run, lesser((task + 1) * run, pieces),
-                       [&](int64_t index, int64_t first_bin, int count) {
-                         worker->visit({region.footprints[index].roi, first_bin, count}, block);
-                       });
+        for_each_piece(bins, task * run, lesser((task + 1) * run, pieces), roi_in(region),
+                       [&](const Piece& piece) { worker->visit(piece, block); });
       };
     });
   }

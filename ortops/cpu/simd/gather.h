@@ -16,31 +16,37 @@ void gather_group(const Group group, const TapTable<T>& table, const E* from, in
   const int64_t stride = table.stride;
   const int bins = table.bins;
   for (int bin = 0; bin < bins; ++bin) {
-    Value sums[kCount];
-    const auto sum_taps = [&](int64_t first, int64_t count) ORTOPS_LAMBDA {
-      unroll<kCount>([&](auto k) ORTOPS_LAMBDA { sums[k] = Value(0); });
-      for (int64_t tap = bin + first * stride; count > 0; --count, tap += stride) {
-        const E* pixel = from + table.pixels[tap] * pixel_stride;
-        const Value weight(table.weights[tap]);
-        unroll<kCount>([&](auto k) ORTOPS_LAMBDA {
-          sums[k] = Group::multiply_add(weight, group.read(pixel, k), sums[k]);
-        });
-      }
-    };
-    T* row = results.data + bin * results.stride;
     const Value factor(table.factors[bin]);
-    if constexpr (kTakesMax) {
-      unroll<kCount>([&](auto k) ORTOPS_LAMBDA { Group::write_row(row, k, factor); });
-      for (int first = 0; first < table.counts[bin]; first += 4) {
-        sum_taps(first, 4);
-        unroll<kCount>([&](auto k) ORTOPS_LAMBDA {
-          Group::write_row(row, k, Group::larger(sums[k], Group::read_row(row, k)));
+    Value totals[kCount];
+    unroll<kCount>([&](auto k) ORTOPS_LAMBDA { totals[k] = kTakesMax ? factor : Value(0); });
+    int64_t tap = bin;
+    // Four taps are summed apart, so that a long sum does not wait for each multiply-add in turn.
+    const auto join = [&](auto taps) ORTOPS_LAMBDA {
+      constexpr int kTaps = decltype(taps)::value;
+      const E* pixels[kTaps];
+      Value weights[kTaps];
+      unroll<kTaps>([&](auto t) ORTOPS_LAMBDA {
+        pixels[t] = from + table.pixels[tap] * pixel_stride;
+        weights[t] = Value(table.weights[tap]);
+        tap += stride;
+      });
+      unroll<kCount>([&](auto k) ORTOPS_LAMBDA {
+        Value sum = kTaps > 1
+                        ? weights[0] * group.read(pixels[0], k)
+                        : Group::multiply_add(weights[0], group.read(pixels[0], k), totals[k]);
+        unroll<kTaps - 1>([&](auto t) ORTOPS_LAMBDA {
+          sum = Group::multiply_add(weights[t + 1], group.read(pixels[t + 1], k), sum);
         });
-      }
-    } else {
-      sum_taps(0, table.counts[bin]);
-      unroll<kCount>([&](auto k) ORTOPS_LAMBDA { Group::write_row(row, k, sums[k] * factor); });
-    }
+        totals[k] = kTaps == 1 ? sum : kTakesMax ? Group::larger(sum, totals[k]) : totals[k] + sum;
+      });
+    };
+    int left = table.counts[bin];
+    for (; left >= 4; left -= 4) join(Int<4>{});
+    for (; !kTakesMax && left > 0; --left) join(Int<1>{});
+    unroll<kCount>([&](auto k) ORTOPS_LAMBDA {
+      Group::write_row(results.data + bin * results.stride, k,
+                       kTakesMax ? totals[k] : totals[k] * factor);
+    });
   }
 }
 

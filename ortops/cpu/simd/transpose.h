@@ -47,8 +47,15 @@ ORTOPS_INLINE void move_tile(const From* from, int64_t from_stride, To* to, int6
 }
 
 template <class S>
+void copy(Matrix<const S> from, Matrix<Compute<S>> to, int64_t channels, int64_t pixels) {
+  for (int64_t p = 0; p < pixels; ++p)
+    copy_run(from.data + p * from.stride, to.data + p * to.stride, channels);
+}
+
+template <class S>
 void pack(Matrix<const S> from, Matrix<Compute<S>> to, int64_t channels, int64_t pixels) {
   constexpr int64_t kSide = kLanes<Compute<S>>;
+  if (pixels == 1 && from.stride == 1) return copy(from, to, channels, 1);
   // Short rows end too soon to gain from it, so the rows after them are fetched.
   const bool is_long = pixels * int64_t{sizeof(S)} > 2 * kPrefetchBytes;
   const int64_t ahead = is_long ? kPrefetchBytes : kSide * from.stride * int64_t{sizeof(S)};
@@ -65,6 +72,7 @@ void pack(Matrix<const S> from, Matrix<Compute<S>> to, int64_t channels, int64_t
 template <class S, bool kAdds>
 void unpack(Matrix<const Compute<S>> from, Matrix<S> to, int64_t channels, int64_t pixels) {
   constexpr int64_t kSide = kLanes<Compute<S>>;
+  if (!kAdds && pixels == 1 && to.stride == 1) return copy_run(from.data, to.data, channels);
   for (int64_t c = 0; c < channels; c += kSide) {
     const auto columns = int(lesser(kSide, channels - c));
     for (int64_t p = 0; p < pixels; p += kSide) {
@@ -75,26 +83,18 @@ void unpack(Matrix<const Compute<S>> from, Matrix<S> to, int64_t channels, int64
   }
 }
 
-// For an output whose rows follow each other. Each tile's rows are joined in L1, and leave as one
-// run.
+// Each tile's rows are joined in L1, and leave as runs, or as one if they follow each other.
 template <class S>
-void unpack_streaming(Matrix<const Compute<S>> from, S* to, int64_t channels, int64_t pixels) {
-  alignas(64) S staged[kMaxLanes * kPieceBins];
+void unpack_streaming(Matrix<const Compute<S>> from, Matrix<S> to, int64_t channels,
+                      int64_t pixels) {
+  alignas(64) S staged[kMaxLanes * kStreamedBins];
   for (int64_t c = 0; c < channels; c += kMaxLanes) {
     const int64_t count = lesser<int64_t>(kMaxLanes, channels - c);
     unpack<S, false>({from.data + c, from.stride}, {staged, pixels}, count, pixels);
-    stream(to + c * pixels, staged, count * pixels * int64_t{sizeof(S)});
-  }
-}
-
-template <class S>
-void copy(Matrix<const S> from, Matrix<Compute<S>> to, int64_t channels, int64_t pixels) {
-  constexpr int64_t kSide = kLanes<Compute<S>>;
-  for (int64_t p = 0; p < pixels; ++p) {
-    for (int64_t c = 0; c < channels; c += kSide) {
-      const auto count = int(lesser(kSide, channels - c));
-      store_first(to.data + p * to.stride + c, load_first(from.data + p * from.stride + c, count),
-                  count);
+    const int64_t joined = to.stride == pixels ? count : 1;
+    for (int64_t row = 0; row < count; row += joined) {
+      stream(to.data + (c + row) * to.stride, staged + row * pixels,
+             joined * pixels * int64_t{sizeof(S)});
     }
   }
 }

@@ -210,19 +210,23 @@ ORTOPS_INLINE void store_first(S* to, Vec<Compute<S>> value, int count) {
   if (count == kLanes<T>) return store(to, value);
   S lanes[kLanes<T>];
   store(lanes, value);
-  unroll<kLanes<T> - 1>([&](auto lane) ORTOPS_LAMBDA {
-    if (lane < count) memcpy(to + lane, lanes + lane, sizeof(S));
+  int at = 0;
+  unroll<3>([&](auto step) ORTOPS_LAMBDA {
+    constexpr int kRun = kLanes<T> / 2 >> decltype(step)::value;
+    if ((count & kRun) == 0) return;
+    memcpy(to + at, lanes + at, kRun * sizeof(S));
+    at += kRun;
   });
 #endif
 }
 
-// Reads whole vectors, and writes only `count` elements.
-template <class S>
-ORTOPS_INLINE void copy_run(const Compute<S>* from, S* to, int count) {
-  constexpr int kWidth = kLanes<Compute<S>>;
-  int at = 0;
+template <class From, class To>
+ORTOPS_INLINE void copy_run(const From* from, To* to, int64_t count) {
+  constexpr int kWidth = kLanes<Compute<From>>;
+  int64_t at = 0;
   for (; at + kWidth <= count; at += kWidth) store(to + at, load(from + at));
-  if (at < count) store_first(to + at, load(from + at), count - at);
+  if (const auto rest = int(count - at); rest > 0)
+    store_first(to + at, load_first(from + at, rest), rest);
 }
 
 struct Pairs {
