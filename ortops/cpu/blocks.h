@@ -177,9 +177,10 @@ class OwnBlock {
   OwnBlock(const BlockSource<S>& map, Context& context)
       : map_(map), context_(context), scratch_(context, 0) {}
 
-  // Of up to `width` channels. What the block holds is kept if they are the same as before.
-  void open(const Region& region, int64_t first_channel, int64_t width) {
-    if (&region == region_ && first_channel == block_.first_channel) return;
+  // Of up to `width` channels. Returns false, and keeps what it holds, if they are the same as
+  // before.
+  bool open(const Region& region, int64_t first_channel, int64_t width) {
+    if (&region == region_ && first_channel == block_.first_channel) return false;
     const int64_t channels = lesser(width, map_.view().channels - first_channel);
     const int64_t size = map_.scratch_size(region, channels);
     if (size > capacity_) {
@@ -191,6 +192,7 @@ class OwnBlock {
     block_ = map_.block(region, first_channel, channels, scratch_.get());
     rows_ = 0;
     if (map_.accumulates()) std::fill_n(scratch_.get(), size, Compute<S>(0));
+    return true;
   }
 
   // Footprints come in the order of their region. Rows that enter the ring are packed; those of a
@@ -216,7 +218,9 @@ class OwnBlock {
   }
 
   // Adds what is left of a gradient to the map.
-  void close() { add_rows(top_row(rows_), rows_); }
+  void close() {
+    if (map_.accumulates()) add_rows(top_row(rows_), rows_);
+  }
 
  private:
   int32_t top_row(int32_t rows) const { return greater(rows - region_->held_rows, 0); }

@@ -4,7 +4,6 @@
 // To the traversal, the cells are then images, the bins are RoIs, and the RoIs are bins.
 #pragma once
 
-#include <algorithm>
 #include <limits>
 #include <vector>
 
@@ -33,17 +32,15 @@ class CellByCell {
         region_(region),
         pooled_(context, region.count * grids.sampling().bins() * view.channels) {
     // A vector of bins has as many taps as its largest, so those of a size go together.
-    std::vector<std::pair<int, int64_t>> sized;
-    sized.reserve(size_t(region.count));
+    sort_footprints(region, [&](const Footprint& footprint) {
+      const RoiGrid<T>& grid = grids.grid(footprint.roi);
+      return cells_spanned(grid.v) << 8 | cells_spanned(grid.u);
+    });
+    slices_.reserve(size_t(region.count));
     for (const Footprint* at = region.footprints; at < region.footprints + region.count; ++at) {
-      const RoiGrid<T>& grid = grids.grid(at->roi);
-      sized.emplace_back(cells_spanned(grid.v) * kMaxBinTaps + cells_spanned(grid.u),
-                         at - region.footprints);
+      slices_.push_back(at->roi);
       costs_.packed += at->costs.packed / double(grids.sampling().bins());
     }
-    std::sort(sized.begin(), sized.end());
-    slices_.reserve(sized.size());
-    for (const auto& [size, index] : sized) slices_.push_back(region.footprints[index].roi);
   }
 
   const std::vector<int64_t>& slices() const { return slices_; }
@@ -88,8 +85,8 @@ class CellByCell {
   }
 
  private:
-  static int cells_spanned(const SampleAxis<T>& axis) {
-    return int(lesser(axis.within(axis.count - 1) - axis.within(0), T(2 * axis.count)));
+  static uint64_t cells_spanned(const SampleAxis<T>& axis) {
+    return uint64_t(lesser(axis.within(axis.count - 1) - axis.within(0), T(2 * axis.count)));
   }
 
   template <class Copy>

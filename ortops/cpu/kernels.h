@@ -177,6 +177,9 @@ struct Windows {
   int bins;
   PixelIndex index;
   int64_t position_step;  // An argmax is row * position_step + column.
+  // Each pixel holds the maximum of the square of this side whose first pixel it is. No window is
+  // smaller, unless it is empty.
+  int32_t side;
 };
 
 // Lines to scan, which lie side by side: step t of line l is at [t * stride + l].
@@ -242,6 +245,9 @@ struct Kernels {
   // `argmaxes` may be null, and has the stride of `results`.
   void (*max_packed)(const Windows& windows, Pixels<const T> from, Matrix<T> results,
                      int32_t* argmaxes);
+  // Gives each of `count` elements the maximum of itself and those `right`, `down` and both further
+  // on.
+  void (*double_squares)(T* block, int64_t count, int64_t right, int64_t down);
   // Adds each gradient to the pixel of its argmax, for a `position_step` of `index.row_step`.
   void (*scatter_to_argmaxes)(const Windows& windows, const int32_t* argmaxes,
                               Matrix<const T> gradients, Pixels<T> to);

@@ -58,7 +58,7 @@ class MaxFinder {
   std::vector<Interval> columns_;  // Of that RoI.
   PieceBuffer<T> maxima_;
   PieceBuffer<float> positions_;  // Holds int32: a transpose only moves bits.
-  Windows windows_{};
+  Windows windows_{{}, {}, 0, {}, 0, 1};
 };
 
 template <class S, class T = Compute<S>>
@@ -66,6 +66,21 @@ class ForwardWorker final : public PieceWorker<S> {
  public:
   ForwardWorker(const WindowedRois<S>& rois, int64_t width, S* y, float* argmaxes, Context& context)
       : finder_(rois, argmaxes != nullptr, context), width_(width), y_(y), argmaxes_(argmaxes) {}
+
+  void open(const Region& region, int64_t /*first_channel*/, int64_t /*width*/) override {
+    region_ = &region;
+    finder_.windows().side = 1;
+  }
+
+  void enter(const Footprint& footprint, const Block<S>& block) override {
+    const int64_t stride = block.packed.pixel_stride;
+    for (int32_t& side = finder_.windows().side; side < footprint.square_side; side *= 2) {
+      const int64_t right = side * stride;
+      const int64_t down = right * block.index.row_step;
+      kernels<S>().double_squares(block.packed.data, region_->rect.area() * stride - down - right,
+                                  right, down);
+    }
+  }
 
   void visit(const Piece& piece, const Block<S>& block) override {
     finder_.find(piece, block, width_);
@@ -78,6 +93,7 @@ class ForwardWorker final : public PieceWorker<S> {
   int64_t width_;
   S* y_;
   float* argmaxes_;
+  const Region* region_ = nullptr;
 };
 
 // Finds the argmaxes again, which is faster than writing them out and reading them back.
@@ -91,8 +107,10 @@ class BackwardWorker final : public PieceWorker<T> {
         dy_(dy),
         gradients_(context, pooled_shape(rois)) {}
 
-  void enter(const Region& region, const Footprint& footprint, const Block<T>& block) override {
-    features_.open(region, block.first_channel, block.channels);
+  void open(const Region& region, int64_t first_channel, int64_t width) override {
+    features_.open(region, first_channel, width);
+  }
+  void enter(const Footprint& footprint, const Block<T>& /*block*/) override {
     source_ = features_.cover(footprint);
   }
 
@@ -178,14 +196,17 @@ void add_directly(const WindowedRois<S>& rois, const DirectRois& direct, const S
 void max_pool(const MaxPoolJob& job, const Tensor& y, const Tensor& argmaxes, Context& context) {
   with_float_type(y.dtype, [&](auto element) {
     using S = decltype(element);
-    const WindowedRois<S> rois(job, context);
+    const WindowedRois<S> rois(job, argmaxes.present(), context);
     if (y.size() == 0) return;
     const auto make_worker = [&] {
       return std::make_unique<ForwardWorker<S>>(rois, job.features.shape[3], y.as<S>(),
                                                 argmaxes.as<float>(), context);
     };
     const BlockSource<S> map(view_of(job.features, rois.channels()), job.features.as<S>());
-    const ReadPlan plan(map, rois);
+    ReadPlan plan(map, rois);
+    for (Region& region : plan.regions) {
+      if (rois.reads_squares()) rois.choose_squares(region);
+    }
     pool_directly(rois, plan.direct, y.as<S>(), argmaxes.as<int32_t>(), context);
     read_map<S>(map, plan.regions, {rois.bins(), false, make_worker}, context);
   });
@@ -196,7 +217,7 @@ void max_pool_backward(const MaxPoolJob& job, const Tensor& dy, const Tensor& dx
   with_float_type(dy.dtype, [&](auto element) {
     using S = decltype(element);
     using T = Compute<S>;
-    const WindowedRois<S> rois(job, context);
+    const WindowedRois<S> rois(job, true, context);
     fill_with_zeros(dx, context);
     if (dy.size() == 0 || dx.size() == 0) return;
     const MapView view = view_of(dx, rois.channels());

@@ -66,12 +66,14 @@ class ReadPlan {
       if (costs.direct &&
           cycles < lesser(kPlanningCycles + costs.packed * vectors, 4 * kPlanningCycles)) {
         direct.add(roi, costs);
-      } else {
-        footprints_.push_back(rois.footprint(roi, costs));
+        continue;
       }
+      const Footprint footprint = rois.footprint(roi, costs);
+      costs.direct&& footprint.rect.area() == 0 ? direct.add(roi, costs)
+                                                : footprints_.push_back(footprint);
     }
     for (const Region& region : map.plan(footprints_)) {
-      const Footprint* const end = region.footprints + region.count;
+      Footprint* const end = region.footprints + region.count;
       if (region.packed ||
           !std::all_of(region.footprints, end, [](auto& at) { return at.costs.direct; })) {
         regions.push_back(region);

@@ -164,28 +164,34 @@ class Planner {
   double vectors() const { return double(ceil_div(map_.channels, lanes_)); }
 
   std::vector<Keyed> keys_;
-  const std::vector<Footprint>& footprints_;
+  std::vector<Footprint>& footprints_;
   const MapView& map_;
   int lanes_;
   std::vector<Region> regions_;
 };
 
 // A ring as high as the tallest footprint stays in the cache, where the whole rectangle would not.
-void pack_in_steps(Region& region, Footprint* footprints) {
+void pack_in_steps(Region& region) {
   region.step_rows = int32_t(ceil_div(kStepPixels, region.rect.x.size()));
   region.held_rows = 1;
-  std::vector<Keyed> keys(size_t(region.count));
-  for (size_t index = 0; index < keys.size(); ++index) {
-    const Rect& rect = footprints[index].rect;
-    const int32_t rows = region.rows_needed(footprints[index]);
-    keys[index] = {uint64_t(rows), index};
-    if (rect.area() == 0) continue;
-    region.held_rows = std::max(region.held_rows, region.rect.y.begin + rows - rect.y.begin);
-  }
-  sort_by_key(footprints, keys);
+  sort_footprints(region, [&](const Footprint& footprint) {
+    const int32_t rows = region.rows_needed(footprint);
+    if (footprint.rect.area() > 0) {
+      region.held_rows =
+          std::max(region.held_rows, region.rect.y.begin + rows - footprint.rect.y.begin);
+    }
+    return uint64_t(rows);
+  });
 }
 
 }  // namespace
+
+void sort_footprints(const Region& region, const std::function<uint64_t(const Footprint&)>& key) {
+  std::vector<Keyed> keys(size_t(region.count));
+  for (size_t index = 0; index < keys.size(); ++index)
+    keys[index] = {key(region.footprints[index]), index};
+  sort_by_key(region.footprints, keys);
+}
 
 MapView view_of(const Tensor& map, int64_t channels, int64_t cells, int64_t slices) {
   const MapLayout layout = map_layout(map);
@@ -204,7 +210,7 @@ std::vector<Region> plan_regions(std::vector<Footprint>& footprints, const MapVi
   for (Region& region : regions) {
     // Pixel numbers reach twice the size of the ring before they wrap.
     if (region.packed && region.rect.area() > 2 * kStepPixels && region.rect.area() <= INT32_MAX) {
-      pack_in_steps(region, footprints.data() + (region.footprints - footprints.data()));
+      pack_in_steps(region);
     }
   }
   return regions;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <vector>
 
 #include "geometry/jobs.h"
@@ -53,13 +54,14 @@ struct Footprint {
   int64_t slice;
   Rect rect;  // Holds every pixel that it reads.
   Costs costs;
+  int32_t square_side = 1;  // For RoIPool: see `Windows::side`.
 };
 
 // A run of footprints that are pooled from one rectangle.
 struct Region {
   int64_t slice;
   Rect rect;
-  const Footprint* footprints;
+  Footprint* footprints;
   int64_t count;
   bool packed;
   double cycles;
@@ -69,12 +71,17 @@ struct Region {
   int32_t step_rows = rect.y.size();
   int32_t held_rows = rect.y.size();
 
+  void hold_whole() { step_rows = held_rows = rect.y.size(); }
+
   // How many rows have been packed when the footprint is complete.
   int32_t rows_needed(const Footprint& footprint) const {
     const int32_t rows = footprint.rect.area() > 0 ? footprint.rect.y.end - rect.y.begin : 1;
     return lesser((rows + step_rows - 1) / step_rows * step_rows, rect.y.size());
   }
 };
+
+// Puts a region's footprints in the order of their keys, and keeps that of equal ones.
+void sort_footprints(const Region& region, const std::function<uint64_t(const Footprint&)>& key);
 
 // Sorts the footprints, so that neighbours follow each other, and groups them by slice. The plan
 // does not depend on the number of threads, and so neither do the results.

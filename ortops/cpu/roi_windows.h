@@ -1,6 +1,7 @@
 // The windows of RoIPool's RoIs: checked, costed, and pooled from the map where it lies.
 #pragma once
 
+#include <array>
 #include <limits>
 
 #include "cpu/read_plan.h"
@@ -13,8 +14,12 @@ class WindowedRois {
   using T = Compute<S>;
 
  public:
-  WindowedRois(const MaxPoolJob& job, Context& context)
-      : job_(job), pooling_(job.pooling), map_(map_layout(job.features)), rois_(context, size()) {
+  WindowedRois(const MaxPoolJob& job, bool finds_argmaxes, Context& context)
+      : job_(job),
+        reads_squares_(!finds_argmaxes && !job.features.channels_last),
+        pooling_(job.pooling),
+        map_(map_layout(job.features)),
+        rois_(context, size()) {
     for_each_range(context, size(), kSetUpCycles, [&](int64_t begin, int64_t end) {
       for (int64_t row = begin; row < end; ++row) {
         rois_[row] =
@@ -36,13 +41,15 @@ class WindowedRois {
 
   Costs costs(int64_t row) const {
     const Rect rect = rect_of(row);
-    constexpr double kNever = std::numeric_limits<float>::max();
-    if (rect.area() == 0) return {kNever, double(bins()) / 4, true};
+    if (rect.area() == 0) return {double(bins()), double(bins()) / 4, true};
     // Neighbouring windows share a cell.
     const double rows = double(rect.y.size()) + pooling_.pooled_h;
     const double columns = double(rect.x.size()) + pooling_.pooled_w;
-    const double packed = 6 * double(bins()) + rows * columns;
-    if (job_.features.channels_last) return {packed, kNever, false};
+    const T step = lesser(rois_[row].x.step, rois_[row].y.step);
+    const double packed =
+        6 * double(bins()) +
+        rows * columns / (reads_squares_ ? greater<double>(step * step / 4, 1) : 1);
+    if (job_.features.channels_last) return {packed, std::numeric_limits<float>::max(), false};
     // Each vector along a row is read down a bin's rows, and then shuffled for each of its columns.
     const double vectors =
         1 + (greater<double>(rect.x.size(), pooling_.pooled_w) - 1) * vector_share_;
@@ -52,6 +59,38 @@ class WindowedRois {
 
   Footprint footprint(int64_t row, const Costs& costs) const {
     return {row, rois_[row].image, rect_of(row), costs};
+  }
+
+  // Large windows that overlap repeat each other's work. A block can instead hold the maxima of
+  // squares, whose side is doubled in place after the RoIs that need the smaller ones. That has no
+  // argmaxes, and pays for as long as a doubling saves more reads than it takes.
+  bool reads_squares() const { return reads_squares_; }
+
+  void choose_squares(Region& region) const {
+    Footprint* const end = region.footprints + region.count;
+    const double doubling = kDoublingCycles * double(region.rect.area());
+    double all_reads = 0;
+    for (const Footprint* at = region.footprints; at < end; ++at)
+      all_reads += reads_of(at->rect, 1);
+    if (all_reads < 2 * doubling) return;
+
+    std::array<double, 32> savings{};
+    for (Footprint* at = region.footprints; at < end; ++at) {
+      const RoiWindows<T>& roi = rois_[at->roi];
+      const int32_t smallest = lesser(smallest_window(roi.x, pooling_.pooled_w),
+                                      smallest_window(roi.y, pooling_.pooled_h));
+      for (size_t level = 0; at->square_side <= smallest / 2; ++level, at->square_side *= 2) {
+        savings[level] +=
+            reads_of(at->rect, at->square_side) - reads_of(at->rect, 2 * at->square_side);
+      }
+    }
+    int32_t largest = 1;
+    for (size_t level = 0; savings[level] > doubling; ++level) largest *= 2;
+    for (Footprint* at = region.footprints; at < end; ++at)
+      at->square_side = lesser(at->square_side, largest);
+    if (largest == 1) return;
+    region.hold_whole();
+    sort_footprints(region, [](const Footprint& at) { return uint64_t(at.square_side); });
   }
 
   // Pools up to kPieceBins rows of a RoI's bins, for up to `width` channels.
@@ -67,6 +106,23 @@ class WindowedRois {
  private:
   static constexpr double kSetUpCycles = 50;
 
+  static constexpr double kDoublingCycles = 3;
+
+  // Of those that are not empty. There is one, or the RoI would not be packed for.
+  static int32_t smallest_window(const WindowAxis<T>& axis, int32_t bins) {
+    int32_t smallest = INT32_MAX;
+    for (int32_t bin = 0; bin < bins && smallest > 1; ++bin) {
+      if (const int32_t size = axis.window(bin).size(); size > 0) smallest = lesser(smallest, size);
+    }
+    return smallest;
+  }
+
+  // Each window shares a cell or a square with the next.
+  double reads_of(const Rect& rect, int32_t side) const {
+    return (double(rect.x.size()) / side + pooling_.pooled_w) *
+           (double(rect.y.size()) / side + pooling_.pooled_h);
+  }
+
   Rect rect_of(int64_t row) const {
     const RoiWindows<T>& roi = rois_[row];
     return {{roi.x.window(0).begin, roi.x.window(pooling_.pooled_w - 1).end},
@@ -74,6 +130,7 @@ class WindowedRois {
   }
 
   const MaxPoolJob& job_;
+  bool reads_squares_;
   MaxPooling pooling_;
   MapLayout map_;
   Scratch<RoiWindows<T>> rois_;

@@ -59,28 +59,51 @@ auto roi_in(const Region& region) {
   return [&region](int64_t index) { return region.footprints[index].roi; };
 }
 
-// Visits footprints `begin` to `end` of a region with a block that is open on it.
+// A thread does best with a block to itself: no barriers, and no data from another's cache.
+struct Task {
+  const Region* region;
+  int64_t first_channel;
+  int64_t width;
+  int64_t begin;  // Of the footprints.
+  int64_t end;
+};
+
 template <class S>
-void visit_footprints(PieceWorker<S>& worker, const Region& region, OwnBlock<S>& own, int64_t bins,
-                      int64_t begin, int64_t end) {
-  const int64_t per_roi = ceil_div(bins, kPieceBins);
-  const Block<S>* block = nullptr;
-  const Footprint* footprint = region.footprints + begin;
-  for_each_piece(bins, begin * per_roi, end * per_roi, roi_in(region), [&](const Piece& piece) {
-    if (piece.first_bin == 0) {
-      block = &own.cover(*footprint);
-      worker.enter(region, *footprint++, *block);
-    }
-    worker.visit(piece, *block);
-  });
-}
+class TaskRunner {
+ public:
+  TaskRunner(const BlockSource<S>& map, const Visits<S>& visits, Context& context)
+      : own_(map, context), worker_(visits.make_worker()), bins_(visits.bins) {}
+
+  void run(const Task& task) {
+    const Region& region = *task.region;
+    if (own_.open(region, task.first_channel, task.width))
+      worker_->open(region, task.first_channel, task.width);
+    const int64_t per_roi = ceil_div(bins_, kPieceBins);
+    const Block<S>* block = nullptr;
+    const Footprint* footprint = region.footprints + task.begin;
+    for_each_piece(bins_, task.begin * per_roi, task.end * per_roi, roi_in(region),
+                   [&](const Piece& piece) {
+                     if (piece.first_bin == 0) {
+                       block = &own_.cover(*footprint);
+                       worker_->enter(*footprint++, *block);
+                     }
+                     worker_->visit(piece, *block);
+                   });
+    own_.close();
+  }
+
+ private:
+  OwnBlock<S> own_;
+  std::unique_ptr<PieceWorker<S>> worker_;
+  int64_t bins_;
+};
 
 // All threads pack a block together, whole, and then share out the pieces.
 template <class S>
 void read_together(const BlockSource<S>& map, Region region, const Visits<S>& visits,
                    Context& context) {
   const int64_t bins = visits.bins;
-  region.held_rows = region.rect.y.size();
+  region.hold_whole();
   const int64_t channels = map.view().channels;
   const int64_t width = block_width(channels, widest(map, region, visits, 1));
   const int64_t last_width = channels - (ceil_div(channels, width) - 1) * width;
@@ -105,15 +128,6 @@ void read_together(const BlockSource<S>& map, Region region, const Visits<S>& vi
     });
   }
 }
-
-// A thread does best with a block to itself: no barriers, and no data from another's cache.
-struct Task {
-  const Region* region;
-  int64_t first_channel;
-  int64_t width;
-  int64_t begin;  // Of the footprints.
-  int64_t end;
-};
 
 // Divides a region that is work for `shares` of the threads: by channels, and if there are too
 // few, by footprints as well. Returns false if the threads had better share one block.
@@ -159,12 +173,9 @@ void read_map(const BlockSource<S>& map, const std::vector<Region>& regions,
     }
   }
   run_workers(context, threads, int64_t(tasks.size()), [&] {
-    return
-        [&, own = OwnBlock<S>(map, context), worker = visits.make_worker()](int64_t index) mutable {
-          const auto& [region, first_channel, width, begin, end] = tasks[size_t(index)];
-          own.open(*region, first_channel, width);
-          visit_footprints(*worker, *region, own, visits.bins, begin, end);
-        };
+    return [&, runner = TaskRunner<S>(map, visits, context)](int64_t index) mutable {
+      runner.run(tasks[size_t(index)]);
+    };
   });
 }
 
@@ -186,14 +197,12 @@ void read_map_in_order(const BlockSource<S>& map, const std::vector<Region>& reg
     }
   }
   run_workers(context, threads_for(cycles, context), int64_t(small.size()), [&] {
-    return
-        [&, own = OwnBlock<S>(map, context), worker = visits.make_worker()](int64_t index) mutable {
-          const Region& region = *small[size_t(index)];
-          for (int64_t first = 0, width = width_for(region); first < channels; first += width) {
-            own.open(region, first, width);
-            visit_footprints(*worker, region, own, visits.bins, 0, region.count);
-          }
-        };
+    return [&, runner = TaskRunner<S>(map, visits, context)](int64_t index) mutable {
+      const Region& region = *small[size_t(index)];
+      for (int64_t first = 0, width = width_for(region); first < channels; first += width) {
+        runner.run({&region, first, width, 0, region.count});
+      }
+    };
   });
 }
 
@@ -219,16 +228,13 @@ void add_to_map(const BlockSource<T>& map, const std::vector<Region>& regions,
   const int64_t blocks = ceil_div(channels, width);
 
   run_workers(context, threads, slices * blocks, [&] {
-    return
-        [&, own = OwnBlock<T>(map, context), worker = visits.make_worker()](int64_t task) mutable {
-          const auto slice = size_t(task / blocks);
-          for (size_t index = slice_starts[slice]; index < slice_starts[slice + 1]; ++index) {
-            const Region& region = regions[index];
-            own.open(region, task % blocks * width, width);
-            visit_footprints(*worker, region, own, visits.bins, 0, region.count);
-            own.close();
-          }
-        };
+    return [&, runner = TaskRunner<T>(map, visits, context)](int64_t task) mutable {
+      const auto slice = size_t(task / blocks);
+      for (size_t index = slice_starts[slice]; index < slice_starts[slice + 1]; ++index) {
+        const Region& region = regions[index];
+        runner.run({&region, task % blocks * width, width, 0, region.count});
+      }
+    };
   });
 }
 

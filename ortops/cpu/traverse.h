@@ -55,9 +55,10 @@ class PieceWorker {
   PieceWorker& operator=(const PieceWorker&) = delete;
   virtual ~PieceWorker() = default;
 
-  // Comes before the pieces of each footprint, where the worker has the block to itself.
-  virtual void enter(const Region& /*region*/, const Footprint& /*footprint*/,
-                     const Block<S>& /*block*/) {}
+  // Where the worker has a block to itself, these come before it, and before each of its
+  // footprints.
+  virtual void open(const Region& /*region*/, int64_t /*first_channel*/, int64_t /*width*/) {}
+  virtual void enter(const Footprint& /*footprint*/, const Block<S>& /*block*/) {}
   virtual void visit(const Piece& piece, const Block<S>& block) = 0;
 };
 

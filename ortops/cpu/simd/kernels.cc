@@ -36,6 +36,7 @@ constexpr Kernels<S> kernels_for() {
   table.scatter = scatter<T>;
   table.dot = dot<T>;
   table.max_packed = max_packed<T>;
+  table.double_squares = double_squares<T>;
   table.scatter_to_argmaxes = scatter_to_argmaxes<T>;
   table.max_direct = max_direct<S>;
   table.scan_columns = scan_columns<S>;

@@ -21,24 +21,31 @@ struct RunningMax {
   }
 };
 
-template <bool kArgmax, class Group, class T>
+template <bool kArgmax, bool kSquares, class Group, class T>
 void max_group(const Group group, const Windows& windows, const T* from, int64_t pixel_stride,
                Matrix<T> results, int32_t* argmaxes) {
   constexpr int kCount = Group::kCount;
   const PixelIndex index = windows.index;
+  const int32_t side = kSquares ? windows.side : 1;
   for (int bin = 0; bin < windows.bins; ++bin) {
     const Interval x = windows.x[bin];
     const Interval y = windows.y[bin];
     const bool empty = x.end <= x.begin || y.end <= y.begin;
     RunningMax<T, kArgmax> maxima[kCount];
     unroll<kCount>([&](auto k) ORTOPS_LAMBDA { maxima[k].reset(empty); });
-    for (int32_t row = y.begin; row < y.end && !empty; ++row) {
-      const T* pixel = from + index.at(row, x.begin) * pixel_stride;
-      for (int32_t column = x.begin; column < x.end; ++column, pixel += pixel_stride) {
-        const Vec<Index<T>> position(Index<T>(row * windows.position_step + column));
-        unroll<kCount>([&](auto k)
-                           ORTOPS_LAMBDA { maxima[k].see(group.read(pixel, k), position); });
-      }
+    // The last square of each row and column overlaps the one before it.
+    for (int32_t next = y.begin; next < y.end && !empty; next += side) {
+      const int32_t row = kSquares ? lesser(next, y.end - side) : next;
+      const T* const line = from + index.at(row, x.begin) * pixel_stride;
+      const auto see = [&](int64_t column) ORTOPS_LAMBDA {
+        const Vec<Index<T>> position(Index<T>(row * windows.position_step + x.begin + column));
+        unroll<kCount>([&](auto k) ORTOPS_LAMBDA {
+          maxima[k].see(group.read(line + column * pixel_stride, k), position);
+        });
+      };
+      const int64_t last = x.end - x.begin - side;
+      for (int64_t column = 0; column < last + (kSquares ? 0 : 1); column += side) see(column);
+      if (kSquares) see(last);
     }
     unroll<kCount>([&](auto k) ORTOPS_LAMBDA {
       Group::write_row(results.data + bin * results.stride, k, maxima[k].best);
@@ -52,14 +59,32 @@ void max_group(const Group group, const Windows& windows, const T* from, int64_t
 template <class T>
 void max_packed(const Windows& windows, Pixels<const T> from, Matrix<T> results,
                 int32_t* argmaxes) {
-  specialise(argmaxes != nullptr, [&](auto argmax) {
+  const auto pool = [&](auto argmax, auto squares) {
     constexpr bool kArgmax = decltype(argmax)::value;
     for_each_packed_group<T, kArgmax ? 4 : 8>(from.channels, [&](auto group, int64_t first) {
-      max_group<kArgmax>(group, windows, from.data + first, from.pixel_stride,
-                         Matrix<T>{results.data + first, results.stride},
-                         kArgmax ? argmaxes + first : nullptr);
+      max_group<kArgmax, decltype(squares)::value>(
+          group, windows, from.data + first, from.pixel_stride,
+          Matrix<T>{results.data + first, results.stride}, kArgmax ? argmaxes + first : nullptr);
     });
-  });
+  };
+  if (argmaxes != nullptr) return pool(std::true_type{}, std::false_type{});
+  specialise(windows.side > 1, [&](auto squares) { pool(std::false_type{}, squares); });
+}
+
+template <class T>
+void double_squares(T* block, int64_t count, int64_t right, int64_t down) {
+  for (int64_t at = 0; at < count; at += kLanes<T>) {
+    const auto lanes = int(lesser<int64_t>(kLanes<T>, count - at));
+    specialise(lanes == kLanes<T>, [&](auto full) ORTOPS_LAMBDA {
+      Vec<T> best(lowest_finite<T>());
+      const int64_t corners[] = {0, right, down, down + right};
+      for (const int64_t further : corners) {
+        best = max_or(full ? load(block + at + further) : load_first(block + at + further, lanes),
+                      best);
+      }
+      full ? store(block + at, best) : store_first(block + at, best, lanes);
+    });
+  }
 }
 
 // Offers a bin's gradients to each pixel of its window, which takes those of the lanes that it won.
