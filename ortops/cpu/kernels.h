@@ -27,6 +27,12 @@ struct Matrix {
   int64_t stride;
 };
 
+template <class T>
+struct Extent {
+  T low;
+  T high;
+};
+
 // Some channels of a map. Channel c of pixel p is data[p * pixel_stride + c * channel_stride].
 template <class E>
 struct Pixels {
@@ -210,6 +216,9 @@ struct Kernels {
 
   // The arrays have room for a multiple of kMaxLanes.
   void (*sincos)(const double* radians, double* sines, double* cosines, int count);
+  // Finds rows between which the points of some cells lie. Returns false if a box may be invalid.
+  bool (*bound_cell_points)(const CellSampling& sampling, Reals<T> boxes, int64_t first_cell,
+                            int cells, Extent<T>& rows);
   void (*place_cell_points)(const CellSampling& sampling, Reals<T> boxes, int64_t first_cell,
                             int cells, PieceGrid<T>* points);
   void (*place_bins)(const GridPiece<T>& piece, PieceGrid<T>& bins);

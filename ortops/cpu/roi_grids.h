@@ -11,12 +11,6 @@
 namespace ortops::cpu {
 
 template <class T>
-struct Extent {
-  T low;
-  T high;
-};
-
-template <class T>
 Extent<T> extent_of(T a, T b) {
   return {lesser(a, b), greater(a, b)};
 }

@@ -22,6 +22,7 @@ constexpr Kernels<S> kernels_for() {
   table.unpack_streaming = unpack_streaming<S>;
   table.copy = copy<S>;
   table.sincos = sincos;
+  table.bound_cell_points = bound_cell_points<T>;
   table.place_cell_points = place_cell_points<T>;
   table.place_bins = place_bins<T>;
   if constexpr (kIsFloat<T>) {

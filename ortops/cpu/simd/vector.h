@@ -171,12 +171,14 @@ ORTOPS_INLINE Vec<Compute<S>> load_first(const S* from, int count) {
     return _mm512_maskz_loadu_pd(uint8_t(mask), from);
   }
 #else
+  // A masked load is slower, and leaves the prefetcher of some processors idle.
+  if (count == kLanes<T>) return load(from);
 #if XSIMD_WITH_AVX2
   const auto mask = xsimd::batch_bool_cast<Index<T>>(first_lanes<T>(count));
   if constexpr (std::is_same_v<S, float>) return _mm256_maskload_ps(from, mask);
   if constexpr (std::is_same_v<S, double>) return _mm256_maskload_pd(from, mask);
   if constexpr (std::is_same_v<S, Half>) {
-    if (count == kLanes<T> || count == 0) return count == 0 ? Vec<T>(0) : load(from);
+    if (count == 0) return Vec<T>(0);
     // Masks are for pairs, so an odd last element is read by itself.
     const __m128i pairs = _mm_cmpgt_epi32(_mm_set1_epi32(count / 2), _mm_setr_epi32(0, 1, 2, 3));
     const Vec<T> even =
@@ -185,7 +187,6 @@ ORTOPS_INLINE Vec<Compute<S>> load_first(const S* from, int count) {
                          Vec<T>(load_one(from + count - 1)), even);
   }
 #endif
-  if (count == kLanes<T>) return load(from);
   S lanes[kLanes<T>];
   unroll<kLanes<T>>([&](auto lane)
                         ORTOPS_LAMBDA { lanes[lane] = lane < count ? from[lane] : S{}; });
