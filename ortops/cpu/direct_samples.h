@@ -28,7 +28,7 @@ class LevelSamples {
     const RoiGrid<T>& grid = grids_.grid(slice);
     const Costs from_taps = grids_.costs(slice);
     if (!direct_ || greater(grid.u.count, grid.v.count) > kMostSamples) return from_taps;
-    return {from_taps.packed, double(bins()) * (0.3 + kSampleCycles * double(grid.samples())),
+    return {from_taps.packed, 2 + double(bins()) * (1 + kSampleCycles * double(grid.samples())),
             true};
   }
 
@@ -47,8 +47,8 @@ class LevelSamples {
 
  private:
   // Along each axis. Sums are kept in float, and a lane with many samples holds up the others.
-  static constexpr int32_t kMostSamples = 16;
-  static constexpr double kSampleCycles = 1.5;
+  static constexpr int32_t kMostSamples = 32;
+  static constexpr double kSampleCycles = 2.4;
 
   void sample(const DirectRois& slices, int64_t begin, int64_t end, const DirectJob<S>& job) const {
     const Kernels<S>& simd = kernels<S>();

@@ -48,7 +48,7 @@ class WindowedRois {
     const T step = lesser(rois_[row].x.step, rois_[row].y.step);
     const double packed =
         6 * double(bins()) +
-        rows * columns / (reads_squares_ ? greater<double>(step * step / 4, 1) : 1);
+        rows * columns / (reads_squares_ ? clamped<double>(step * step / 4, 1, 3) : 1);
     if (job_.features.channels_last) return {packed, std::numeric_limits<float>::max(), false};
     // Each vector along a row is read down a bin's rows, and then shuffled for each of its columns.
     const double vectors =

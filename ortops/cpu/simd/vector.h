@@ -368,6 +368,15 @@ ORTOPS_INLINE void store_positions(int32_t* to, Vec<I> positions, int count) {
 // Widens each lane to int64, and stores the first `count`.
 template <class I>
 ORTOPS_INLINE void store_indices(int64_t* to, Vec<I> indices, int count) {
+#if XSIMD_WITH_AVX2 && !XSIMD_WITH_AVX512BW
+  if constexpr (sizeof(I) == 4) {
+    if (count == kLanes<I>) {
+      store(to, Vec<int64_t>(_mm256_cvtepi32_epi64(_mm256_castsi256_si128(indices))));
+      return store(to + 4,
+                   Vec<int64_t>(_mm256_cvtepi32_epi64(_mm256_extracti128_si256(indices, 1))));
+    }
+  }
+#endif
   I lanes[kLanes<I>];
   store(lanes, indices);
   if (count == kLanes<I>) {
