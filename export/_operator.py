@@ -38,7 +38,7 @@ def _tensor_type(port: Port) -> str:
 
 
 def _alert_not_deterministic(name: str) -> None:
-    """On CUDA, the gradients of the RoI operators are added with atomics, in no fixed order."""
+    """On CUDA, gradients that go through boxes are added with atomics, in no fixed order."""
     if not torch.are_deterministic_algorithms_enabled():
         return
     message = (
@@ -184,7 +184,7 @@ class _Operator:
                 raise NotImplementedError(
                     f"{self.name} has no gradient for {name}; pass {name}.detach()"
                 )
-        if gradient.is_cuda and any(port.name == "rois" for port in self.schema.inputs):
+        if gradient.is_cuda and any(port.type == "geometry" for port in self.schema.inputs):
             _alert_not_deterministic(f"{self.name}_backward")
         return _native.backward(*self.split(arguments), gradient, wanted)
 

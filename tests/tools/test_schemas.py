@@ -58,3 +58,12 @@ def test_mistakes_are_caught():
         inferred(case.with_input(1, np.float64([])), [[1, 3, 9, 9], ["R", 5]])
     with pytest.raises(onnx.checker.ValidationError, match="pooled_height"):
         onnx.checker.check_model(inferred(case.but(pooled_height=3), [[1, 3, 9, 9], ["R", 5]])[0])
+
+
+def test_an_omitted_output_does_not_count_as_present():
+    case = load_golden("RoIPool/caffe2_basic").case.but(is_test=1)
+    node = node_of(case)
+    node.output[1:] = [""]
+    inputs = [value_info(name, array, array.shape) for name, array in feeds(case).items()]
+    model = onnx.shape_inference.infer_shapes(make_model([node], inputs, []), strict_mode=True)
+    assert sizes(model.graph.value_info[0].type.tensor_type)[2:] == [7, 7]

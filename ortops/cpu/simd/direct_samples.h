@@ -43,6 +43,7 @@ class LaneSamples {
   }
 
   int first_bin;
+  bool ends_row;
   Mask exists;  // Bins differ in their numbers of samples.
 
  private:
@@ -56,17 +57,28 @@ class LaneSamples {
 // Samples are placed in batches, and then read. Doing both at once is one long chain of latencies.
 constexpr int kSampleBatch = 16;
 
+ORTOPS_INLINE Vec<float> empty_row(bool takes_max) { return {takes_max ? kMaxSeed : 0}; }
+
+// A row of a bin's samples is summed apart, in `rows`, so that rounding errors stay small.
 template <class S>
-void read_batch(const LaneSamples* batch, int count, const DirectJob<S>& job, float* totals) {
+void read_batch(const LaneSamples* batch, int count, const DirectJob<S>& job, Vec<float>* rows,
+                float* totals) {
+  using V = Vec<float>;
   specialise(job.sampling.takes_max, [&](auto takes_max) {
+    const auto join = [&](V value, V total) ORTOPS_LAMBDA {
+      return takes_max ? max_or(value, total) : total + value;
+    };
     for (int64_t c = 0; c < job.planes.channels; ++c) {
       const S* channel = job.planes.x.data + c * job.planes.x.stride;
+      V row = rows[c];
       for (const LaneSamples* samples = batch; samples < batch + count; ++samples) {
+        row = xsimd::select(samples->exists, join(samples->read(channel), row), row);
+        if (!samples->ends_row) continue;
         float* const total = totals + c * BinQueue<float>::kRoom + samples->first_bin;
-        const Vec<float> value = samples->read(channel);
-        const Vec<float> joined = takes_max ? max_or(value, load(total)) : load(total) + value;
-        store(total, xsimd::select(samples->exists, joined, load(total)));
+        store(total, join(row, load(total)));
+        row = empty_row(takes_max);
       }
+      rows[c] = row;
     }
   });
 }
@@ -79,6 +91,8 @@ void total_samples(const BinQueue<float>& queue, const DirectJob<S> job, float* 
   using V = Vec<float>;
   LaneSamples batch[kSampleBatch];
   int placed = 0;
+  V rows[kDirectChannels];
+  for (V& row : rows) row = empty_row(job.sampling.takes_max);
   for (int b = 0; b < queue.bins; b += kLanes<float>) {
     const auto in_queue = first_lanes<float>(queue.bins - b);
     const V u_count = xsimd::select(in_queue, load(queue.u.counts + b), V(0));
@@ -94,17 +108,19 @@ void total_samples(const BinQueue<float>& queue, const DirectJob<S> job, float* 
     for (int64_t c = 0; c < job.planes.channels; ++c)
       store(totals + c * queue.kRoom + b, load(queue.seeds + b));
     V kept(0);
+    const auto columns = int(xsimd::reduce_max(u_count));
     for (int p = 0; xsimd::any(v_count > float(p)); ++p) {
       const V v = position(queue.v, p);
-      for (int q = 0; xsimd::any(u_count > float(q)); ++q) {
+      for (int q = 0; q < columns; ++q) {
         const V u = position(queue.u, q);
         LaneSamples& samples = batch[placed++];
         samples.first_bin = b;
+        samples.ends_row = q + 1 == columns;
         samples.exists = v_count > float(p) && u_count > float(q);
         const auto inside = samples.place(job.map, placement.x(u, v), placement.y(u, v), planes);
         kept += xsimd::select(samples.exists && inside, V(1), V(0));
         if (placed < kSampleBatch) continue;
-        read_batch(batch, placed, job, totals);
+        read_batch(batch, placed, job, rows, totals);
         placed = 0;
       }
     }
@@ -112,7 +128,7 @@ void total_samples(const BinQueue<float>& queue, const DirectJob<S> job, float* 
                            ? V(1)
                            : mean_factor(job.sampling.drops_outside(), u_count * v_count, kept));
   }
-  read_batch(batch, placed, job, totals);
+  read_batch(batch, placed, job, rows, totals);
 }
 
 template <class S>

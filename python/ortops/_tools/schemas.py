@@ -60,8 +60,11 @@ def _infer(schema: Schema, context: Any) -> None:
     given = {item.name: context.get_attribute(item.name) for item in schema.attributes}
     attributes = {name: helper.get_attribute_value(found) for name, found in given.items() if found}
     types = [context.get_input_type(index) for index in range(context.get_num_inputs())]
-    # Whether a trailing output is omitted cannot be seen from here, so all get a type.
-    node = Node(schema.name, attributes | {"is_test": None}, context.get_num_outputs())
+    try:
+        node = Node(schema.name, attributes, context.get_num_outputs())
+    except ValueError:
+        # The optional outputs may be omitted ones, which cannot be seen from here.
+        node = Node(schema.name, attributes, sum(not port.optional for port in schema.outputs))
     outputs = infer_types(node, types)
     if outputs is None and types[0] is not None:
         dtypes = {"int32": DType.INT32, "int64": DType.INT64}
