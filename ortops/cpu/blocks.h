@@ -12,6 +12,9 @@ namespace ortops::cpu {
 // The most channels in a block. It bounds each worker's buffers.
 constexpr int64_t kMaxBlockChannels = 256;
 
+// A block up to this size stays in a thread's L2 cache.
+constexpr int64_t kPrivateBytes = 1 << 20;
+
 // One of `packed` and `planar` has data.
 template <class S>
 struct Block {

@@ -16,14 +16,15 @@ class CellByCell {
  public:
   static bool pays(const RoiGrids<T>& grids, const MapView& view, const Region& region,
                    int64_t element_bytes) {
-    // A float16 output is staged in float32, which must not outgrow it and the map together.
-    const int64_t outputs = region.count * grids.sampling().bins() * view.channels;
-    if (outputs * int64_t{sizeof(T)} > (outputs + view.size()) * element_bytes) return false;
+    if (view.cells == 1 || view.channels_last || !region.packed) return false;
     const int64_t samples = grids.sampling().samples;
-    const int64_t block_bytes =
-        view.cells * region.rect.area() * round_up(view.channels, kMaxLanes) * int64_t{sizeof(T)};
-    return view.cells > 1 && !view.channels_last && region.packed && block_bytes > 1 << 20 &&
-           region.count >= 2 * kMaxLanes && 4 * samples * samples <= kMaxBinTaps;
+    const int64_t block = view.cells * region.rect.area() * round_up(view.channels, kMaxLanes);
+    const int64_t outputs = region.count * grids.sampling().bins() * view.channels;
+    constexpr auto kBytes = int64_t{sizeof(T)};
+    // Staging widens a float16 output, which must not then outgrow it and the map together.
+    return block * kBytes > kPrivateBytes && region.count >= kFewestRois &&
+           4 * samples * samples <= kMaxBinTaps &&
+           outputs * kBytes <= (outputs + view.size()) * element_bytes;
   }
 
   CellByCell(const RoiGrids<T>& grids, const MapView& view, const Region& region, Context& context)
@@ -37,9 +38,9 @@ class CellByCell {
       return cells_spanned(grid.v) << 8 | cells_spanned(grid.u);
     });
     slices_.reserve(size_t(region.count));
-    for (const Footprint* at = region.footprints; at < region.footprints + region.count; ++at) {
-      slices_.push_back(at->roi);
-      costs_.packed += at->costs.packed / double(grids.sampling().bins());
+    for (const Footprint& footprint : region) {
+      slices_.push_back(footprint.roi);
+      costs_.packed += footprint.costs.packed / double(grids.sampling().bins());
     }
   }
 
@@ -85,6 +86,9 @@ class CellByCell {
   }
 
  private:
+  // Fewer would leave most lanes idle.
+  static constexpr int64_t kFewestRois = 32;
+
   static uint64_t cells_spanned(const SampleAxis<T>& axis) {
     return uint64_t(lesser(axis.within(axis.count - 1) - axis.within(0), T(2 * axis.count)));
   }

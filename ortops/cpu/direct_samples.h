@@ -63,7 +63,7 @@ class LevelSamples {
       const auto plane = uint32_t(view_.offset(grids_.source(piece.roi), 0));
       simd.queue_bins(lister.list(piece), plane, uint32_t(view_.layout.channel_stride), seed,
                       queue);
-      if (queue.bins < queue.kFull) return;
+      if (queue.bins < BinQueue<T>::kFull) return;
       simd.sample_queue(queue, job);
       queue.bins = queue.run_count = 0;
     });

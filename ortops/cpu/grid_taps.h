@@ -214,8 +214,9 @@ class GridTaps {
     SampledMap<T> window = map;
     window.index = index_of(rect);
     stream_samples(grid, start, window, [&](bool /*any_dropped*/, bool /*last*/) {
-      for (int tap = 0; tap < table.counts[0]; ++tap)
+      for (int tap = 0; tap < table.counts[0]; ++tap) {
         merged[table.pixels[tap]] += table.weights[tap];
+      }
     });
     int32_t& taps = table.counts[0];
     taps = 0;

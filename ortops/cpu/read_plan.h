@@ -69,17 +69,19 @@ class ReadPlan {
         continue;
       }
       const Footprint footprint = rois.footprint(roi, costs);
-      costs.direct&& footprint.rect.area() == 0 ? direct.add(roi, costs)
-                                                : footprints_.push_back(footprint);
-    }
-    for (const Region& region : map.plan(footprints_)) {
-      Footprint* const end = region.footprints + region.count;
-      if (region.packed ||
-          !std::all_of(region.footprints, end, [](auto& at) { return at.costs.direct; })) {
-        regions.push_back(region);
-        continue;
+      if (costs.direct && footprint.rect.area() == 0) {
+        direct.add(roi, costs);
+      } else {
+        footprints_.push_back(footprint);
       }
-      for (const Footprint* at = region.footprints; at < end; ++at) direct.add(at->roi, at->costs);
+    }
+    const auto can_be_direct = [](const Footprint& footprint) { return footprint.costs.direct; };
+    for (const Region& region : map.plan(footprints_)) {
+      if (region.packed || !std::all_of(region.begin(), region.end(), can_be_direct)) {
+        regions.push_back(region);
+      } else {
+        for (const Footprint& footprint : region) direct.add(footprint.roi, footprint.costs);
+      }
     }
   }
   ReadPlan(const ReadPlan&) = delete;

@@ -188,8 +188,9 @@ void pack_in_steps(Region& region) {
 
 void sort_footprints(const Region& region, const std::function<uint64_t(const Footprint&)>& key) {
   std::vector<Keyed> keys(size_t(region.count));
-  for (size_t index = 0; index < keys.size(); ++index)
+  for (size_t index = 0; index < keys.size(); ++index) {
     keys[index] = {key(region.footprints[index]), index};
+  }
   sort_by_key(region.footprints, keys);
 }
 

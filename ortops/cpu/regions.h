@@ -71,6 +71,9 @@ struct Region {
   int32_t step_rows = rect.y.size();
   int32_t held_rows = rect.y.size();
 
+  Footprint* begin() const { return footprints; }
+  Footprint* end() const { return footprints + count; }
+
   void hold_whole() { step_rows = held_rows = rect.y.size(); }
 
   // How many rows have been packed when the footprint is complete.

@@ -1,49 +1,15 @@
 // The sample grids of a job's RoIs: checked, assigned to their maps, and moved by their offsets.
 #pragma once
 
-#include <numeric>
 #include <vector>
 
+#include "cpu/bin_placer.h"
+#include "cpu/extents.h"
 #include "cpu/parallel.h"
 #include "cpu/roi_errors.h"
 #include "cpu/tap_workers.h"
 
 namespace ortops::cpu {
-
-template <class T>
-Extent<T> extent_of(T a, T b) {
-  return {lesser(a, b), greater(a, b)};
-}
-
-// The extent of the samples of bins whose shifted starts lie in `starts`. Rounding is monotonic,
-// so extreme terms give exactly the extreme sums.
-template <class T>
-Extent<T> sample_extent(const SampleAxis<T>& axis, Extent<T> starts, Interval samples) {
-  const Extent<T> within = extent_of(axis.within(samples.begin), axis.within(samples.end - 1));
-  return {starts.low + within.low, starts.high + within.high};
-}
-
-template <class T>
-Interval cells_read(const MapAxis<T>& axis, Extent<T> positions) {
-  if (!(positions.low <= axis.far_limit && positions.high >= axis.near_limit) ||
-      axis.near_limit > axis.far_limit) {
-    return {};
-  }
-  return {int32_t(axis.locate(positions.low).low), int32_t(axis.locate(positions.high).high) + 1};
-}
-
-// Holds every pixel that samples within these extents of a box's frame can read.
-template <class T>
-Rect rect_read(const SampledMap<T>& map, const Placement<T>* rotation, Extent<T> u, Extent<T> v) {
-  if (rotation == nullptr) return {cells_read(map.x, u), cells_read(map.y, v)};
-  const auto over_corners = [&](const auto& coordinate) {
-    const Extent<T> near = extent_of(coordinate(u.low, v.low), coordinate(u.high, v.low));
-    const Extent<T> far = extent_of(coordinate(u.low, v.high), coordinate(u.high, v.high));
-    return Extent<T>{lesser(near.low, far.low), greater(near.high, far.high)};
-  };
-  return {cells_read(map.x, over_corners([&](T a, T b) { return rotation->x(a, b); })),
-          cells_read(map.y, over_corners([&](T a, T b) { return rotation->y(a, b); }))};
-}
 
 template <class T>
 int32_t count_kept(const RoiGrid<T>& grid, Point<T> start, const SampledMap<T>& map) {
@@ -60,27 +26,18 @@ class RoiGrids {
         deformed_(job.offsets.size() > 0),
         rows_(job.rois.shape[0]),
         grids_(context, rows_),
-        levels_(context, rows_) {
+        levels_(context, rows_),
+        places_(rows_ > 0 ? job.sampling : Sampling{}, deformed_) {
     for_each_range(context, rows_, kSetUpCycles, [&](int64_t begin, int64_t end) {
-      for (int64_t row = begin; row < end; row += kMaxLanes)
+      for (int64_t row = begin; row < end; row += kMaxLanes) {
         set_up(row, lesser(row + kMaxLanes, end));
+      }
     });
     for (int64_t row = 0; row < rows_; ++row) {
       if (grids_[row].fault == RoiFault::kNone) continue;
       reject_box(grids_[row].fault, "rois", job.rois, row, job.maps[0].shape[0],
                  job.scales[size_t(levels_[row])]);
     }
-    for (int32_t j = 0;
-         j < sampling().pooled_w && rows_ > 0 && (deformed_ || sampling().cells() > 1); ++j) {
-      first_row_.push_back(
-          {uint32_t(sampling().cell(0, j)), int32_t(sampling().template part<T>(0, j))});
-    }
-    places_.resize(size_t(lesser(ceil_div(sampling().bins(), kPieceBins), kListedPieces)));
-    for_each_piece(
-        sampling().bins(), 0, rows_ > 0 ? int64_t(places_.size()) : 0, [](int64_t) { return 0; },
-        [&](const Piece& piece) {
-          list_bins(piece, places_[size_t(piece.first_bin / kPieceBins)]);
-        });
   }
 
   const Sampling& sampling() const { return job_.sampling; }
@@ -114,13 +71,7 @@ class RoiGrids {
             roi.v.start(i) + roi.v.shift(moved.y, sampling().offset_scale)};
   }
 
-  // Those of a large output are worked out anew each time, in `spare`.
-  const BinPlaces& places(const Piece& piece, BinPlaces& spare) const {
-    const auto index = size_t(piece.first_bin / kPieceBins);
-    if (index < places_.size()) return places_[index];
-    list_bins(piece, spare);
-    return spare;
-  }
+  const BinPlacer<T>& places() const { return places_; }
 
   Costs costs(int64_t slice) const {
     return tap_costs(double(sampling().bins()), taps(grid(slice).u) * taps(grid(slice).v));
@@ -145,41 +96,9 @@ class RoiGrids {
 
  private:
   static constexpr double kSetUpCycles = 60;
-  static constexpr int64_t kListedPieces = 16;
-
-  // A bin's cell and part are those of its row's first bin, plus those of its column's.
-  struct Column {
-    uint32_t cell;
-    int32_t part;
-  };
 
   int64_t row_of(int64_t slice) const {
     return sampling().classes > 1 ? slice / sampling().classes : slice;
-  }
-
-  void list_bins(const Piece& piece, BinPlaces& places) const {
-    const Sampling sampling = job_.sampling;
-    places.bins = piece.bins;
-    places.part_for_each_bin = true;
-    for_each_row_of(piece, sampling.pooled_w, [&](int bin, int32_t i, int32_t j, int count) {
-      std::fill_n(places.rows + bin, count, i);
-      std::iota(places.columns + bin, places.columns + bin + count, j);
-      if (first_row_.empty()) return;
-      const auto cell = uint32_t(sampling.cell(i, 0));
-      const int64_t part = sampling.part<T>(i, 0);
-      for (int k = 0; k < count; ++k) {
-        places.cells[bin + k] = cell + first_row_[size_t(j + k)].cell;
-        places.parts[bin + k] = part + first_row_[size_t(j + k)].part;
-        places.part_for_each_bin &= places.parts[bin + k] == places.parts[0] + bin + k;
-      }
-    });
-    const auto pad = [&](auto& values) {
-      std::fill(values + piece.bins, std::end(values), values[0]);
-    };
-    pad(places.rows);
-    pad(places.columns);
-    pad(places.cells);
-    pad(places.parts);
   }
 
   // Up to kMaxLanes rows.
@@ -191,8 +110,9 @@ class RoiGrids {
       levels_[row] = pyramid_level(job_.level_rule, rois, row, sampling.rotated());
       const auto scale = T(job_.scales[size_t(levels_[row])]);
       set_unturned(grids_[row], sampling, rois, row, scale, job_.maps[0].shape[0]);
-      if (sampling.rotated() && grids_[row].fault == RoiFault::kNone)
+      if (sampling.rotated() && grids_[row].fault == RoiFault::kNone) {
         radians[row - begin] = grids_[row].radians;
+      }
     }
     if (!sampling.rotated()) return;
     double sines[kMaxLanes];
@@ -243,8 +163,7 @@ class RoiGrids {
   int64_t rows_;
   Scratch<RoiGrid<T>> grids_;
   Scratch<int32_t> levels_;
-  std::vector<Column> first_row_;  // Empty if cells and parts do not matter.
-  std::vector<BinPlaces> places_;
+  BinPlacer<T> places_;
 };
 
 // Describes pieces to the kernels.
@@ -256,7 +175,7 @@ class PieceLister {
   // Valid until the next call.
   GridPiece<T> list(const Piece& piece) {
     offsets_ = grids_.offsets(piece.roi);
-    return {&grids_.grid(piece.roi), &grids_.places(piece, spare_),
+    return {&grids_.grid(piece.roi), &grids_.places().of(piece, spare_),
             grids_.deformed() ? &offsets_ : nullptr, grids_.sampling().offset_scale};
   }
 

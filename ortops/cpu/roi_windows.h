@@ -1,7 +1,6 @@
 // The windows of RoIPool's RoIs: checked, costed, and pooled from the map where it lies.
 #pragma once
 
-#include <array>
 #include <limits>
 
 #include "cpu/read_plan.h"
@@ -37,6 +36,8 @@ class WindowedRois {
   int64_t bins() const { return int64_t{pooling_.pooled_h} * pooling_.pooled_w; }
   const MaxPooling& pooling() const { return pooling_; }
   const RoiWindows<T>& operator[](int64_t row) const { return rois_[row]; }
+  // Squares have no argmaxes, and channels-last data has no copy to turn into them.
+  bool reads_squares() const { return reads_squares_; }
   static bool reads(int64_t /*row*/) { return true; }
 
   Costs costs(int64_t row) const {
@@ -45,6 +46,7 @@ class WindowedRois {
     // Neighbouring windows share a cell.
     const double rows = double(rect.y.size()) + pooling_.pooled_h;
     const double columns = double(rect.x.size()) + pooling_.pooled_w;
+    // Squares can save more than this, but doubling them takes its share.
     const T step = lesser(rois_[row].x.step, rois_[row].y.step);
     const double packed =
         6 * double(bins()) +
@@ -61,38 +63,6 @@ class WindowedRois {
     return {row, rois_[row].image, rect_of(row), costs};
   }
 
-  // Large windows that overlap repeat each other's work. A block can instead hold the maxima of
-  // squares, whose side is doubled in place after the RoIs that need the smaller ones. That has no
-  // argmaxes, and pays for as long as a doubling saves more reads than it takes.
-  bool reads_squares() const { return reads_squares_; }
-
-  void choose_squares(Region& region) const {
-    Footprint* const end = region.footprints + region.count;
-    const double doubling = kDoublingCycles * double(region.rect.area());
-    double all_reads = 0;
-    for (const Footprint* at = region.footprints; at < end; ++at)
-      all_reads += reads_of(at->rect, 1);
-    if (all_reads < 2 * doubling) return;
-
-    std::array<double, 32> savings{};
-    for (Footprint* at = region.footprints; at < end; ++at) {
-      const RoiWindows<T>& roi = rois_[at->roi];
-      const int32_t smallest = lesser(smallest_window(roi.x, pooling_.pooled_w),
-                                      smallest_window(roi.y, pooling_.pooled_h));
-      for (size_t level = 0; at->square_side <= smallest / 2; ++level, at->square_side *= 2) {
-        savings[level] +=
-            reads_of(at->rect, at->square_side) - reads_of(at->rect, 2 * at->square_side);
-      }
-    }
-    int32_t largest = 1;
-    for (size_t level = 0; savings[level] > doubling; ++level) largest *= 2;
-    for (Footprint* at = region.footprints; at < end; ++at)
-      at->square_side = lesser(at->square_side, largest);
-    if (largest == 1) return;
-    region.hold_whole();
-    sort_footprints(region, [](const Footprint& at) { return uint64_t(at.square_side); });
-  }
-
   // Pools up to kPieceBins rows of a RoI's bins, for up to `width` channels.
   void pool(int64_t row, Interval rows, int64_t first_channel, int64_t width, Matrix<S> maxima,
             int32_t* argmaxes) const {
@@ -105,23 +75,6 @@ class WindowedRois {
 
  private:
   static constexpr double kSetUpCycles = 50;
-
-  static constexpr double kDoublingCycles = 3;
-
-  // Of those that are not empty. There is one, or the RoI would not be packed for.
-  static int32_t smallest_window(const WindowAxis<T>& axis, int32_t bins) {
-    int32_t smallest = INT32_MAX;
-    for (int32_t bin = 0; bin < bins && smallest > 1; ++bin) {
-      if (const int32_t size = axis.window(bin).size(); size > 0) smallest = lesser(smallest, size);
-    }
-    return smallest;
-  }
-
-  // Each window shares a cell or a square with the next.
-  double reads_of(const Rect& rect, int32_t side) const {
-    return (double(rect.x.size()) / side + pooling_.pooled_w) *
-           (double(rect.y.size()) / side + pooling_.pooled_h);
-  }
 
   Rect rect_of(int64_t row) const {
     const RoiWindows<T>& roi = rois_[row];

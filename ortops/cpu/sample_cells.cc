@@ -3,9 +3,10 @@
 #include <numeric>
 
 #include "cpu/cpu.h"
+#include "cpu/extents.h"
 #include "cpu/parallel.h"
 #include "cpu/roi_errors.h"
-#include "cpu/roi_grids.h"
+#include "cpu/tap_workers.h"
 
 namespace ortops::cpu {
 namespace {

@@ -20,8 +20,9 @@ template <class T>
 void remove_dropped(TapTable<T>& table, int taps) {
   for (int bin = 0; bin < table.bins; ++bin) {
     bool any = false;
-    for (int tap = 0; tap < taps; tap += 4)
+    for (int tap = 0; tap < taps; tap += 4) {
       any |= table.pixels[tap * table.stride + bin] == kDropped;
+    }
     if (!any) continue;
     int kept = 0;
     for (int tap = 0; tap < taps; ++tap) {

@@ -7,9 +7,7 @@
 namespace ortops::cpu {
 namespace {
 
-// A block up to this size stays in a thread's L2 cache.
-constexpr int64_t kPrivateBytes = 1 << 20;
-// A larger one should still fit the L3 cache, beside the tensors that pass through it.
+// A block that outgrows L2 should still fit the L3 cache, beside the tensors that pass through it.
 constexpr int64_t kSharedBytes = 8 << 20;
 // Scratch may exceed the size of the map by this much for each thread.
 constexpr int64_t kSpareBytes = 5 << 20;
@@ -76,19 +74,20 @@ class TaskRunner {
 
   void run(const Task& task) {
     const Region& region = *task.region;
-    if (own_.open(region, task.first_channel, task.width))
+    if (own_.open(region, task.first_channel, task.width)) {
       worker_->open(region, task.first_channel, task.width);
+    }
     const int64_t per_roi = ceil_div(bins_, kPieceBins);
     const Block<S>* block = nullptr;
     const Footprint* footprint = region.footprints + task.begin;
-    for_each_piece(bins_, task.begin * per_roi, task.end * per_roi, roi_in(region),
-                   [&](const Piece& piece) {
-                     if (piece.first_bin == 0) {
-                       block = &own_.cover(*footprint);
-                       worker_->enter(*footprint++, *block);
-                     }
-                     worker_->visit(piece, *block);
-                   });
+    const auto visit = [&](const Piece& piece) {
+      if (piece.first_bin == 0) {
+        block = &own_.cover(*footprint);
+        worker_->enter(*footprint++, *block);
+      }
+      worker_->visit(piece, *block);
+    };
+    for_each_piece(bins_, task.begin * per_roi, task.end * per_roi, roi_in(region), visit);
     own_.close();
   }
 
@@ -141,8 +140,8 @@ bool add_tasks(const BlockSource<S>& map, const Region& region, const Visits<S>&
   const int64_t width = block_width(channels, lesser(fitting, fair));
   const int64_t blocks = ceil_div(channels, width);
 
-  int64_t parts = blocks < 4 * shares ? lesser(shares, 2 * ceil_div(shares, blocks)) : 1;
-  if (blocks % shares == 0) parts = 1;
+  const bool balanced = blocks % shares == 0 || blocks >= 4 * shares;
+  int64_t parts = balanced ? 1 : lesser(shares, 2 * ceil_div(shares, blocks));
   // Each part fills the ring anew, which must not become most of the work.
   const double refill = map.needs_copy(region) ? double(map.pixels(region) * channels) / 4 : 0;
   if (4 * parts > region.count || double(parts - 1) * refill > region.cycles / 2) {
@@ -187,6 +186,7 @@ void read_map_in_order(const BlockSource<S>& map, const std::vector<Region>& reg
   const auto width_for = [&](const Region& region) {
     return block_width(channels, widest(map, region, visits, 1));
   };
+  // A thread takes all the blocks of a region that is a small part of the work.
   std::vector<const Region*> small;
   for (const Region& region : regions) {
     if (region.cycles * 8 <= cycles &&

@@ -2,7 +2,7 @@
 // the interface that the two kinds of group share.
 #pragma once
 
-#include "cpu/simd/vector.h"
+#include "cpu/simd/access.h"
 
 namespace ortops::cpu::ORTOPS_ISA {
 
@@ -63,12 +63,13 @@ ORTOPS_INLINE void for_each_packed_group(int64_t channels, const Body& body) {
   });
 }
 
+constexpr int kPlanarChannels = 4;
+
 template <class S, class Body>
 ORTOPS_INLINE void for_each_planar_group(int64_t channels, int64_t stride, const Body& body) {
-  constexpr int kMost = 4;
-  for (int64_t first = 0; first < channels; first += kMost) {
-    unroll<kMost>([&](auto last) {
-      if (lesser<int64_t>(channels - first, kMost) == last + 1) {
+  for (int64_t first = 0; first < channels; first += kPlanarChannels) {
+    unroll<kPlanarChannels>([&](auto last) {
+      if (lesser<int64_t>(channels - first, kPlanarChannels) == last + 1) {
         body(PlanarGroup<S, last + 1>{stride}, first);
       }
     });

@@ -62,8 +62,9 @@ ORTOPS_INLINE RunningMax<T, kArgmax> join_columns(const RunningMax<T, kArgmax>& 
   }
   bins.reset(false);
   const Indices lasts = xsimd::max(group.lasts, Indices(0));
-  for (int32_t k = 0; k < group.widest; ++k)
+  for (int32_t k = 0; k < group.widest; ++k) {
     join(bins, columns, xsimd::min(group.firsts + k, lasts));
+  }
   return bins;
 }
 
@@ -75,7 +76,10 @@ ORTOPS_INLINE void max_of_group(const BinGroup<T>& group, Interval rows, int64_t
   unroll<kCount>([&](auto c) ORTOPS_LAMBDA { columns[c].reset(false); });
   const int32_t whole = (group.columns.size() - 1) / kLanes<T> * kLanes<T>;
   const int rest = group.columns.size() - whole;
-  const int64_t ahead = kCount * planes.x.stride * int64_t{sizeof(S)} * (kCount == 4);
+  // Rows this short give the hardware no stream to follow, so those of the next channels are
+  // fetched.
+  const int64_t ahead =
+      kCount == kPlanarChannels ? kCount * planes.x.stride * int64_t{sizeof(S)} : 0;
   const auto in_rest = first_lanes<T>(rest);
   for (int64_t row = rows.begin; row < rows.end && rest > 0; ++row) {
     int64_t pixel = row * width + group.columns.begin;
@@ -83,7 +87,6 @@ ORTOPS_INLINE void max_of_group(const BinGroup<T>& group, Interval rows, int64_t
       const auto positions =
           kArgmax ? lane_numbers<Index<T>>() + Index<T>(pixel) : Vec<Index<T>>(0);
       unroll<kCount>([&](auto c) ORTOPS_LAMBDA {
-        // Rows this short give the hardware no stream to follow.
         prefetch(planes.x.data + c * planes.x.stride + pixel, ahead);
         columns[c].see(read(planes.x.data + c * planes.x.stride + pixel), positions);
       });

@@ -8,6 +8,7 @@ namespace ortops::cpu::ORTOPS_ISA {
 
 // Planes that are a power of two apart compete for the same few sets of L1.
 constexpr int kDirectChannels = 8;
+constexpr int64_t kQueueRoom = BinQueue<float>::kRoom;
 
 // One sample of each bin in a vector.
 class LaneSamples {
@@ -74,7 +75,7 @@ void read_batch(const LaneSamples* batch, int count, const DirectJob<S>& job, Ve
       for (const LaneSamples* samples = batch; samples < batch + count; ++samples) {
         row = xsimd::select(samples->exists, join(samples->read(channel), row), row);
         if (!samples->ends_row) continue;
-        float* const total = totals + c * BinQueue<float>::kRoom + samples->first_bin;
+        float* const total = totals + c * kQueueRoom + samples->first_bin;
         store(total, join(row, load(total)));
         row = empty_row(takes_max);
       }
@@ -105,8 +106,9 @@ void total_samples(const BinQueue<float>& queue, const DirectJob<S> job, float* 
                                                 load(axis.numerators + b),
                                                 load(axis.denominators + b));
     };
-    for (int64_t c = 0; c < job.planes.channels; ++c)
-      store(totals + c * queue.kRoom + b, load(queue.seeds + b));
+    for (int64_t c = 0; c < job.planes.channels; ++c) {
+      store(totals + c * kQueueRoom + b, load(queue.seeds + b));
+    }
     V kept(0);
     const auto columns = int(xsimd::reduce_max(u_count));
     for (int p = 0; xsimd::any(v_count > float(p)); ++p) {
@@ -133,21 +135,22 @@ void total_samples(const BinQueue<float>& queue, const DirectJob<S> job, float* 
 
 template <class S>
 void sample_queue(const BinQueue<float>& queue, const DirectJob<S>& whole) {
-  constexpr int kRoom = BinQueue<float>::kRoom;
-  alignas(64) float results[kDirectChannels * kRoom];
-  alignas(64) float factors[kRoom];
+  alignas(64) float results[kDirectChannels * kQueueRoom];
+  alignas(64) float factors[kQueueRoom];
   for (int64_t first = 0; first < whole.planes.channels; first += kDirectChannels) {
     const DirectJob<S> job{whole.planes.part(first, kDirectChannels), whole.map, whole.sampling};
     total_samples(queue, job, results, factors);
-    for (float* row = results; row < results + job.planes.channels * kRoom; row += kRoom) {
-      for (int b = 0; b < queue.bins; b += kLanes<float>)
+    for (float* row = results; row < results + job.planes.channels * kQueueRoom;
+         row += kQueueRoom) {
+      for (int b = 0; b < queue.bins; b += kLanes<float>) {
         store(row + b, load(row + b) * load(factors + b));
+      }
     }
     const float* from = results;
     for (int index = 0; index < queue.run_count; ++index) {
       const auto [target, bins] = queue.runs[index];
       for (int64_t c = 0; c < job.planes.channels; ++c) {
-        copy_run(from + c * kRoom, job.planes.y.data + target + c * job.planes.y.stride, bins);
+        copy_run(from + c * kQueueRoom, job.planes.y.data + target + c * job.planes.y.stride, bins);
       }
       from += bins;
     }

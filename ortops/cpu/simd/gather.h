@@ -13,6 +13,13 @@ void gather_group(const Group group, const TapTable<T>& table, const E* from, in
                   Matrix<T> results) {
   using Value = typename Group::Value;
   constexpr int kCount = Group::kCount;
+  struct Tap {
+    const E* pixel;
+    Value weight;
+  };
+  const auto add = [&](const Tap& tap, int k, Value sum) ORTOPS_LAMBDA {
+    return Group::multiply_add(tap.weight, group.read(tap.pixel, k), sum);
+  };
   const int64_t stride = table.stride;
   const int bins = table.bins;
   for (int bin = 0; bin < bins; ++bin) {
@@ -20,29 +27,25 @@ void gather_group(const Group group, const TapTable<T>& table, const E* from, in
     Value totals[kCount];
     unroll<kCount>([&](auto k) ORTOPS_LAMBDA { totals[k] = kTakesMax ? factor : Value(0); });
     int64_t tap = bin;
-    // Four taps are summed apart, so that a long sum does not wait for each multiply-add in turn.
-    const auto join = [&](auto taps) ORTOPS_LAMBDA {
-      constexpr int kTaps = decltype(taps)::value;
-      const E* pixels[kTaps];
-      Value weights[kTaps];
-      unroll<kTaps>([&](auto t) ORTOPS_LAMBDA {
-        pixels[t] = from + table.pixels[tap] * pixel_stride;
-        weights[t] = Value(table.weights[tap]);
-        tap += stride;
-      });
-      unroll<kCount>([&](auto k) ORTOPS_LAMBDA {
-        Value sum = kTaps > 1
-                        ? weights[0] * group.read(pixels[0], k)
-                        : Group::multiply_add(weights[0], group.read(pixels[0], k), totals[k]);
-        unroll<kTaps - 1>([&](auto t) ORTOPS_LAMBDA {
-          sum = Group::multiply_add(weights[t + 1], group.read(pixels[t + 1], k), sum);
-        });
-        totals[k] = kTaps == 1 ? sum : kTakesMax ? Group::larger(sum, totals[k]) : totals[k] + sum;
-      });
+    const auto next_tap = [&]() ORTOPS_LAMBDA {
+      const Tap next{from + table.pixels[tap] * pixel_stride, Value(table.weights[tap])};
+      tap += stride;
+      return next;
     };
     int left = table.counts[bin];
-    for (; left >= 4; left -= 4) join(Int<4>{});
-    for (; !kTakesMax && left > 0; --left) join(Int<1>{});
+    // Four taps are summed apart, so that a long sum does not wait for each multiply-add in turn.
+    for (; left >= 4; left -= 4) {
+      const Tap taps[] = {next_tap(), next_tap(), next_tap(), next_tap()};
+      unroll<kCount>([&](auto k) ORTOPS_LAMBDA {
+        Value sum = taps[0].weight * group.read(taps[0].pixel, k);
+        unroll<3>([&](auto t) ORTOPS_LAMBDA { sum = add(taps[t + 1], k, sum); });
+        totals[k] = kTakesMax ? Group::larger(sum, totals[k]) : totals[k] + sum;
+      });
+    }
+    for (; !kTakesMax && left > 0; --left) {
+      const Tap last = next_tap();
+      unroll<kCount>([&](auto k) ORTOPS_LAMBDA { totals[k] = add(last, k, totals[k]); });
+    }
     unroll<kCount>([&](auto k) ORTOPS_LAMBDA {
       Group::write_row(results.data + bin * results.stride, k,
                        kTakesMax ? totals[k] : totals[k] * factor);
@@ -110,8 +113,9 @@ template <class T>
 T dot(const T* a, const T* b, int64_t count) {
   Vec<T> sums(0);
   int64_t at = 0;
-  for (; at + kLanes<T> <= count; at += kLanes<T>)
+  for (; at + kLanes<T> <= count; at += kLanes<T>) {
     sums = xsimd::fma(load(a + at), load(b + at), sums);
+  }
   const auto rest = int(count - at);
   return xsimd::reduce_add(xsimd::fma(load_first(a + at, rest), load_first(b + at, rest), sums));
 }

@@ -1,8 +1,10 @@
 // Compiled once per instruction set, with ORTOPS_ISA naming it.
 #include "cpu/simd/bins.h"
+#include "cpu/simd/cell_points.h"
 #include "cpu/simd/direct_max.h"
 #include "cpu/simd/direct_samples.h"
 #include "cpu/simd/gather.h"
+#include "cpu/simd/merged_taps.h"
 #include "cpu/simd/overlapping.h"
 #include "cpu/simd/scan.h"
 #include "cpu/simd/taps.h"

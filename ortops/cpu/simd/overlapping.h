@@ -1,7 +1,7 @@
 // The broad phase of suppression: which boxes are near enough to be worth an exact IoU.
 #pragma once
 
-#include "cpu/simd/vector.h"
+#include "cpu/simd/access.h"
 
 namespace ortops::cpu::ORTOPS_ISA {
 

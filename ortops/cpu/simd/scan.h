@@ -1,7 +1,7 @@
 // Running maxima and minima, down columns and along rows.
 #pragma once
 
-#include "cpu/simd/vector.h"
+#include "cpu/simd/access.h"
 #include "geometry/scan.h"
 
 namespace ortops::cpu::ORTOPS_ISA {
@@ -56,8 +56,8 @@ void scan_strip(const Columns strip, const S* x, S* y, int64_t* indices) {
   fill_strip(best, strip.lines, scan_seed<T>(kMinimum));
   if constexpr (kIndices) fill_strip(where, strip.lines, Index<T>(0));
   // The hardware follows one stream, but not a strip's jumps from row to row.
-  const int64_t next_row =
-      strip.stride > strip.lines ? (strip.reverse ? -1 : 1) * strip.stride * int64_t{sizeof(S)} : 0;
+  const int64_t row_bytes = (strip.reverse ? -strip.stride : strip.stride) * int64_t{sizeof(S)};
+  const int64_t next_row = strip.stride > strip.lines ? row_bytes : 0;
   sweep<T>(strip, strip.reverse,
            [&](int64_t at, int64_t step, int64_t line, int lanes) ORTOPS_LAMBDA {
              const Vec<T> value = load_first(x + at, lanes);
@@ -131,7 +131,8 @@ template <size_t kHalf, bool kReverse>
 struct EndOfEarlierHalf {
   static constexpr size_t get(size_t lane, size_t /*size*/) {
     const size_t middle = lane / (2 * kHalf) * 2 * kHalf + kHalf;
-    return kReverse ? (lane < middle ? middle : lane) : (lane < middle ? lane : middle - 1);
+    if (kReverse) return lane < middle ? middle : lane;
+    return lane < middle ? lane : middle - 1;
   }
 };
 

@@ -1,7 +1,7 @@
 // Turns sample positions into taps, with one bin in each lane.
 #pragma once
 
-#include "cpu/simd/vector.h"
+#include "cpu/simd/access.h"
 
 namespace ortops::cpu::ORTOPS_ISA {
 
@@ -132,99 +132,6 @@ bool folded_taps(const PieceGrid<T>& piece, const RoiGrid<T>& grid, const Sample
     const Vec<T> kept = rows.kept * columns.kept;
     xsimd::to_int(xsimd::select(kept > 0, Vec<T>(T(taps)), kept)).store_unaligned(table.counts + b);
     store(table.factors + b, mean_factor(drops_outside, Vec<T>(T(grid.samples())), kept));
-  }
-  return true;
-}
-
-// The cells along one axis between the extremes of a bin's samples, for the bin in each lane.
-template <class T>
-struct Span {
-  Vec<T> first;
-  int size;
-
-  ORTOPS_INLINE Span(const MapAxis<T>& map, Vec<T> low, Vec<T> high)
-      : first(map.locate(low).low),
-        size(int(lesser(xsimd::reduce_max(map.locate(high).high - first), T(kMaxMergedSide))) + 1) {
-  }
-
-  // Each cell's share of a sample falls off with its distance.
-  ORTOPS_INLINE Vec<T> share(Vec<T> position, int cell) const {
-    return max_or(1 - xsimd::abs(position - (first + T(cell))), Vec<T>(0));
-  }
-};
-
-template <class T>
-bool merged_taps(const PieceGrid<T>& piece, const RoiGrid<T>& shared_grid,
-                 const SampledMap<T>& shared_map, TapTable<T>& table) {
-  const RoiGrid<T> grid = shared_grid;
-  const SampledMap<T> map = shared_map;
-  const auto samples = int(grid.samples());
-  for (int b = 0; b < piece.bins; b += kLanes<T>) {
-    Point<Vec<T>> points[kMaxBinTaps / 4];
-    xsimd::batch_bool<T> inside[kMaxBinTaps / 4];
-    Point<Vec<T>> low{Vec<T>(map.x.last), Vec<T>(map.y.last)};
-    Point<Vec<T>> high{Vec<T>(0), Vec<T>(0)};
-    for (int p = 0, s = 0; p < grid.v.count; ++p) {
-      const Vec<T> v = load(piece.v_starts + b) + grid.v.within(p);
-      for (int q = 0; q < grid.u.count; ++q, ++s) {
-        const Vec<T> u = load(piece.u_starts + b) + grid.u.within(q);
-        const Vec<T> x = grid.placement.x(u, v);
-        const Vec<T> y = grid.placement.y(u, v);
-        inside[s] = map.x.contains(x) && map.y.contains(y);
-        points[s] = {map.x.clamp(x), map.y.clamp(y)};
-        low = {min_or(points[s].x, low.x), min_or(points[s].y, low.y)};
-        high = {max_or(points[s].x, high.x), max_or(points[s].y, high.y)};
-      }
-    }
-    const Span<T> columns(map.x, low.x, high.x);
-    const Span<T> rows(map.y, low.y, high.y);
-    if (greater(columns.size, rows.size) > kMaxMergedSide) return false;
-
-    // A pixel that no sample reads gives way to one that the first sample on the map reads.
-    Point<Vec<T>> spare = points[0];
-    xsimd::batch_bool<T> any_inside(false);
-    for (int s = samples - 1; s >= 0; --s) {
-      spare = {xsimd::select(inside[s], points[s].x, spare.x),
-               xsimd::select(inside[s], points[s].y, spare.y)};
-      any_inside = any_inside || inside[s];
-    }
-    const auto pixel_at = [&](Vec<T> y, Vec<T> x) ORTOPS_LAMBDA {
-      return offsets_of(y, map.index.row_step) + offsets_of(x, map.index.column_step) +
-             map.index.origin;
-    };
-    const Offsets<T> spare_pixel = pixel_at(spare.y, spare.x);
-    const Offsets<T> corner = pixel_at(rows.first, columns.first);
-    unroll<kMaxMergedSide>([&](auto last) ORTOPS_LAMBDA {
-      constexpr int kWidth = decltype(last)::value + 1;
-      if (columns.size != kWidth) return;
-      Vec<T> shares[kMaxBinTaps / 4][kWidth];
-      for (int s = 0; s < samples; ++s) {
-        unroll<kWidth>([&](auto k) ORTOPS_LAMBDA {
-          shares[s][k] = xsimd::select(inside[s], columns.share(points[s].x, k), Vec<T>(0));
-        });
-      }
-      for (int row = 0; row < rows.size; ++row) {
-        Vec<T> weights[kWidth];
-        unroll<kWidth>([&](auto k) ORTOPS_LAMBDA { weights[k] = Vec<T>(0); });
-        for (int s = 0; s < samples; ++s) {
-          const Vec<T> share = rows.share(points[s].y, row);
-          unroll<kWidth>([&](auto k) ORTOPS_LAMBDA {
-            weights[k] = xsimd::fma(share, shares[s][k], weights[k]);
-          });
-        }
-        unroll<kWidth>([&](auto k) ORTOPS_LAMBDA {
-          const int at = (row * kWidth + k) * kPieceBins + b;
-          const Offsets<T> pixel =
-              corner + (uint32_t(row) * map.index.row_step + uint32_t(k) * map.index.column_step);
-          wrapped<T>(map.index, select_index(weights[k] > 0, pixel, spare_pixel))
-              .store_unaligned(table.pixels + at);
-          store(table.weights + at, weights[k]);
-        });
-      }
-    });
-    select_index(any_inside, Vec<Index<T>>(rows.size * columns.size), Vec<Index<T>>(0))
-        .store_unaligned(table.counts + b);
-    store(table.factors + b, Vec<T>(mean_factor(false, T(samples), T(0))));
   }
   return true;
 }

@@ -1,12 +1,24 @@
 // Moves data between planes of channels and pixel-major blocks.
 #pragma once
 
-#include "cpu/simd/vector.h"
+#include "cpu/simd/access.h"
 
 namespace ortops::cpu::ORTOPS_ISA {
 
 // A tile reads more streams than the hardware follows well.
 constexpr int64_t kPrefetchBytes = 512;
+
+template <bool kAdds, class From, class To>
+ORTOPS_INLINE void move_line(const From* from, int64_t from_step, To* to, int64_t to_step,
+                             int count) {
+  for (int k = 0; k < count; ++k) {
+    if constexpr (kAdds) {
+      to[k * to_step] += from[k * from_step];
+    } else {
+      memcpy(to + k * to_step, from + k * from_step, sizeof(To));
+    }
+  }
+}
 
 // Transposes one tile of up to a vector's rows and columns.
 template <bool kAdds, bool kPrefetches, class From, class To>
@@ -16,16 +28,8 @@ ORTOPS_INLINE void move_tile(const From* from, int64_t from_stride, To* to, int6
   constexpr int kSide = kLanes<T>;
   // A 7 x 7 output leaves one row or column over, which is not worth a transpose.
   if ((rows == 1 || columns == 1) && std::is_same_v<From, To>) {
-    const int64_t from_step = rows == 1 ? 1 : from_stride;
-    const int64_t to_step = rows == 1 ? to_stride : 1;
-    for (int k = 0; k < rows * columns; ++k) {
-      if constexpr (kAdds) {
-        to[k * to_step] += from[k * from_step];
-      } else {
-        memcpy(to + k * to_step, from + k * from_step, sizeof(To));
-      }
-    }
-    return;
+    return rows == 1 ? move_line<kAdds>(from, 1, to, to_stride, columns)
+                     : move_line<kAdds>(from, from_stride, to, 1, rows);
   }
   Vec<T> tile[kSide];
   specialise(rows == kSide && columns == kSide, [&](auto full) ORTOPS_LAMBDA {
@@ -48,8 +52,9 @@ ORTOPS_INLINE void move_tile(const From* from, int64_t from_stride, To* to, int6
 
 template <class S>
 void copy(Matrix<const S> from, Matrix<Compute<S>> to, int64_t channels, int64_t pixels) {
-  for (int64_t p = 0; p < pixels; ++p)
+  for (int64_t p = 0; p < pixels; ++p) {
     copy_run(from.data + p * from.stride, to.data + p * to.stride, channels);
+  }
 }
 
 template <class S>
