@@ -28,11 +28,14 @@ class RoiGrids {
         grids_(context, rows_),
         levels_(context, rows_),
         places_(rows_ > 0 ? job.sampling : Sampling{}, deformed_) {
-    for_each_range(context, rows_, kSetUpCycles, [&](int64_t begin, int64_t end) {
-      for (int64_t row = begin; row < end; row += kMaxLanes) {
-        set_up(row, lesser(row + kMaxLanes, end));
-      }
-    });
+    // The same groups for any thread count, since a sine's last bit can depend on its neighbours.
+    for_each_range(context, ceil_div(rows_, kMaxLanes), kSetUpCycles * kMaxLanes,
+                   [&](int64_t begin, int64_t end) {
+                     for (int64_t row = begin * kMaxLanes; row < end * kMaxLanes;
+                          row += kMaxLanes) {
+                       set_up(row, lesser(row + kMaxLanes, rows_));
+                     }
+                   });
     for (int64_t row = 0; row < rows_; ++row) {
       if (grids_[row].fault == RoiFault::kNone) continue;
       reject_box(grids_[row].fault, "rois", job.rois, row, job.maps[0].shape[0],

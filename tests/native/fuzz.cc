@@ -120,6 +120,8 @@ class Generator {
     if (name.find_first_not_of("0123456789") == std::string::npos) return std::stoll(name);
     if (name.back() == '*' || sizes_.count(name) == 0) {
       sizes_[name] = between(1, name == "C" || name[0] == 'W' ? 40 : name[0] == 'H' ? 12 : 4);
+      // Some strategies pay only for many boxes, or on a tall map.
+      if ((name == "R" || name == "H") && between(0, 7) == 7) sizes_[name] *= 14;
     }
     return sizes_[name];
   }

@@ -135,3 +135,10 @@ def test_samples_where_floats_no_longer_tell_cells_apart(runner, op):
         )
     (dx,) = runner.backward(case, np.ones((1, 1, 1, 2), np.float32), [0])
     assert_close(dx.sum(keepdims=True), [[[[2]]]])
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_angles_of_any_size(runner, dtype):
+    case = random_case("MMCVRoIAlignRotated", 1, dtype, count=40, size=(2, 3))
+    case.inputs[1][:, 5] = np.logspace(-3, 36, 40) * (-1) ** np.arange(40)
+    check(runner, case)

@@ -7,10 +7,19 @@ namespace ortops::cpu::ORTOPS_ISA {
 
 // In double, so that the results round to the nearest float.
 inline void sincos(const double* radians, double* sines, double* cosines, int count) {
+  // xsimd reduces a huge angle with code whose behaviour is undefined.
+  constexpr double kLargest = 60;
   for (int at = 0; at < count; at += kLanes<double>) {
-    const auto [sine, cosine] = xsimd::sincos(load(radians + at));
+    const auto is_large = xsimd::abs(load(radians + at)) > kLargest;
+    const auto [sine, cosine] =
+        xsimd::sincos(xsimd::select(is_large, Vec<double>(0), load(radians + at)));
     store(sines + at, sine);
     store(cosines + at, cosine);
+    for (uint64_t lanes = is_large.mask(); lanes != 0; lanes &= lanes - 1) {
+      const int index = at + lowest_set_bit(lanes);
+      sines[index] = sin(radians[index]);
+      cosines[index] = cos(radians[index]);
+    }
   }
 }
 
