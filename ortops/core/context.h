@@ -22,7 +22,7 @@ class Context {
   virtual ~Context() = default;
 
   Device device() const { return device_; }
-  int threads() const { return threads_; }  // An upper bound: ONNX Runtime does not tell.
+  int threads() const { return threads_; }  // The most that may be used. There may be fewer.
   void* stream() const { return stream_; }
 
   // Calls `task` for each index below `count`, and waits. `task` must not throw.

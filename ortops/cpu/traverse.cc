@@ -143,11 +143,14 @@ bool add_tasks(const BlockSource<S>& map, const Region& region, const Visits<S>&
   const bool balanced = blocks % shares == 0 || blocks >= 4 * shares;
   int64_t parts = balanced ? 1 : lesser(shares, 2 * ceil_div(shares, blocks));
   // Each part fills the ring anew, which must not become most of the work.
-  const double refill = map.needs_copy(region) ? double(map.pixels(region) * channels) / 4 : 0;
-  if (4 * parts > region.count || double(parts - 1) * refill > region.cycles / 2) {
-    if (blocks < shares && count_pieces(region, visits.bins) >= 4) return false;
-    parts = 1;
-  }
+  const double refill = map.needs_copy(region) ? double(map.pixels(region) * channels) / 4 : 1;
+  const auto affordable = int64_t(lesser(region.cycles / 2 / refill + 1, double(region.count) / 4));
+  parts = clamped<int64_t>(affordable, 1, parts);
+  // A shared block cannot be turned into squares, which the last footprint has the largest of.
+  const bool can_share =
+      count_pieces(region, visits.bins) >= 4 && region.end()[-1].square_side == 1;
+  if (can_share && 3 * blocks * parts < 2 * shares) return false;
+
   const int64_t run = ceil_div(region.count, parts);
   for (int64_t first = 0; first < channels; first += width) {
     for (int64_t begin = 0; begin < region.count; begin += run) {

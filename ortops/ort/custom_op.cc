@@ -2,6 +2,7 @@
 
 #include <climits>
 #include <optional>
+#include <thread>
 
 #include "core/node.h"
 #include "ops/registry.h"
@@ -13,6 +14,11 @@ namespace ortops::ort {
 namespace {
 
 const CustomOp& ours(const OrtCustomOp* op) { return *static_cast<const CustomOp*>(op); }
+
+int processors() {
+  static const int count = greater(int(std::thread::hardware_concurrency()), 1);
+  return count;
+}
 
 class NodeKernel {
  public:
@@ -27,7 +33,7 @@ class NodeKernel {
 
   OrtStatus* compute(OrtKernelContext* kernel_context) const {
     return status_of(api_, node_.schema().name, [&] {
-      SessionContext context(api_, kernel_context, device_);
+      SessionContext context(api_, kernel_context, device_, pool_);
       const Tensors outputs = node_.forward(context.inputs(), context);
       if (delegate_ && outputs[0].size() > 0) delegate_->run(context, outputs[0].shape);
     });
@@ -38,6 +44,7 @@ class NodeKernel {
   Device device_;
   Node node_;
   std::optional<Delegate> delegate_;
+  mutable PoolSize pool_{processors()};
 };
 
 Characteristic characteristic(const Port& port) {

@@ -1,14 +1,7 @@
 #include "ort/session_context.h"
 
-#include <thread>
-
 namespace ortops::ort {
 namespace {
-
-int processors() {
-  static const int count = greater(int(std::thread::hardware_concurrency()), 1);
-  return count;
-}
 
 void* stream_of(const OrtApi& api, const OrtKernelContext* kernel_context, Device device) {
   void* stream = nullptr;
@@ -29,10 +22,12 @@ const OrtMemoryInfo* host_memory(const OrtApi& api) {
 
 }  // namespace
 
-SessionContext::SessionContext(const OrtApi& api, OrtKernelContext* kernel_context, Device device)
-    : Context(device, processors(), stream_of(api, kernel_context, device)),
+SessionContext::SessionContext(const OrtApi& api, OrtKernelContext* kernel_context, Device device,
+                               PoolSize& pool)
+    : Context(device, pool.to_plan_for(), stream_of(api, kernel_context, device)),
       api_(api),
       kernel_context_(kernel_context),
+      pool_(pool),
       allocator_(nullptr, api.ReleaseAllocator) {}
 
 const OrtValue* SessionContext::input_value(size_t index) const {
@@ -79,7 +74,20 @@ Tensors SessionContext::inputs() const {
 }
 
 void SessionContext::parallel_for(size_t count, Task task, void* state) {
-  check(api_, api_.KernelContext_ParallelFor(kernel_context_, task, count, 0, state));
+  struct Counted {
+    Task task;
+    void* state;
+    std::atomic<int> running{0};
+    std::atomic<int> most{1};
+  } counted{task, state};
+  const Task run = [](void* shared, size_t index) {
+    auto& launch = *static_cast<Counted*>(shared);
+    raise_to(launch.most, ++launch.running);
+    launch.task(launch.state, index);
+    --launch.running;
+  };
+  check(api_, api_.KernelContext_ParallelFor(kernel_context_, run, count, 0, &counted));
+  pool_.record(int(count), counted.most);
 }
 
 // KernelContext_GetScratchBuffer would be shorter, but it crashes on old runtimes and leaks on new.

@@ -3,6 +3,7 @@
 #include <mutex>
 
 #include "core/context.h"
+#include "ort/pool_size.h"
 #include "ort/runtime.h"
 
 namespace ortops::ort {
@@ -10,7 +11,8 @@ namespace ortops::ort {
 // One run of a node, on the session's threads, allocator and stream.
 class SessionContext final : public Context {
  public:
-  SessionContext(const OrtApi& api, OrtKernelContext* kernel_context, Device device);
+  SessionContext(const OrtApi& api, OrtKernelContext* kernel_context, Device device,
+                 PoolSize& pool);
 
   Tensors inputs() const;
 
@@ -30,6 +32,7 @@ class SessionContext final : public Context {
 
   const OrtApi& api_;
   OrtKernelContext* kernel_context_;
+  PoolSize& pool_;
   std::once_flag has_allocator_;
   Owned<OrtAllocator> allocator_;
 };

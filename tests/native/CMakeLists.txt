@@ -7,6 +7,9 @@ function(add_test_program name source)
   target_link_libraries(${name} PRIVATE ortops_options ${ARGN})
 endfunction()
 
+add_executable(pool_size pool_size.cc)
+target_link_libraries(pool_size PRIVATE ortops_options)
+
 if(NOT ORTOPS_CUDA_SHIM)
   add_test_program(driver driver.cc)
   return()

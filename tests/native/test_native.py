@@ -71,6 +71,21 @@ def test_concurrent_callers_under_thread_sanitizer():
     )
 
 
+@pytest.mark.parametrize(
+    ("runs", "planned"),
+    [
+        ([(64, 1), (64, 1)], [2, 2]),
+        ([(64, 8), (2, 8), (64, 3)], [16, 16, 16]),
+        ([(2, 64), (64, 64)], [64, 64]),
+        ([(64, 2), *[(64, 64)] * 5], [4, 8, 16, 32, 64, 64]),
+    ],
+    ids=["one thread", "a part of the machine", "a small job first", "a busy pool first"],
+)
+def test_a_node_learns_how_many_threads_its_session_has(runs, planned):
+    printed = run(program("asan", "pool_size"), "64", *map(str, np.ravel(runs)))
+    assert list(map(int, printed.split())) == planned
+
+
 def test_a_short_fuzzing_run(tmp_path):
     options = "-seed=1", "-runs=60000", "-max_len=1500", "-len_control=0", "-timeout=60"
     assert "Done 60000 runs" in run(program("asan", "fuzz"), *options, cwd=tmp_path)
