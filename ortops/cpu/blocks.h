@@ -12,8 +12,8 @@ namespace ortops::cpu {
 // The most channels in a block. It bounds each worker's buffers.
 constexpr int64_t kMaxBlockChannels = 256;
 
-// A block up to this size stays in a thread's L2 cache.
-constexpr int64_t kPrivateBytes = 1 << 20;
+// A block up to this size stays in a thread's L2 cache, which came to 1 MB along with AVX-512.
+inline int64_t private_bytes() { return kernels<float>().lanes == kMaxLanes ? 1 << 20 : 1 << 19; }
 
 // One of `packed` and `planar` has data.
 template <class S>

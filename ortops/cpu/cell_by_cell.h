@@ -22,7 +22,7 @@ class CellByCell {
     const int64_t outputs = region.count * grids.sampling().bins() * view.channels;
     constexpr auto kBytes = int64_t{sizeof(T)};
     // Staging widens a float16 output, which must not then outgrow it and the map together.
-    return block * kBytes > kPrivateBytes && region.count >= kFewestRois &&
+    return block * kBytes > private_bytes() && region.count >= kFewestRois &&
            4 * samples * samples <= kMaxBinTaps &&
            outputs * kBytes <= (outputs + view.size()) * element_bytes;
   }

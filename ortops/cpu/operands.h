@@ -48,11 +48,7 @@ struct PixelIndex {
   uint32_t column_step;
   uint32_t ring_size = 0;  // If not 0, numbers start again from 0 when they reach it.
 
-  template <class V>
-  ORTOPS_INLINE V wrapped(V pixel) const {
-    const V back = pixel - ring_size;
-    return select(back < pixel, back, pixel);
-  }
+  ORTOPS_INLINE uint32_t wrapped(uint32_t pixel) const { return lesser(pixel - ring_size, pixel); }
   ORTOPS_INLINE uint32_t at(int32_t y, int32_t x) const {
     return wrapped(origin + uint32_t(y) * row_step + uint32_t(x) * column_step);
   }

@@ -32,7 +32,7 @@ int64_t channels_within(int64_t bytes, const BlockSource<S>& map, const Region& 
 template <class S>
 int64_t widest(const BlockSource<S>& map, const Region& region, const Visits<S>& visits,
                int copies) {
-  const int64_t in_l2 = channels_within(kPrivateBytes, map, region);
+  const int64_t in_l2 = channels_within(private_bytes(), map, region);
   const int64_t in_l3 = channels_within(kSharedBytes, map, region);
   const int64_t wanted =
       visits.costly_geometry ? clamped(in_l3, kWideEnough, 2 * kWideEnough) : kWideEnough;

@@ -35,8 +35,7 @@ struct MapAxis {
   // On the map for every position, NaN included.
   template <class V>
   ORTOPS_INLINE V clamp(V position) const {
-    const V positive = select(position > V(0), position, V(0));
-    return select(positive < V(last), positive, V(last));
+    return clamped(position, V(0), V(last));
   }
 
   template <class V>

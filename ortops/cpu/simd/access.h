@@ -5,6 +5,8 @@
 
 namespace ortops::cpu::ORTOPS_ISA {
 
+constexpr bool kHasMaskedStores = XSIMD_WITH_AVX512BW;
+
 // Moves a pointer on, in a way that the compiler cannot see through. It would otherwise keep a
 // pointer for each row of a tile, on the stack.
 template <class E>
@@ -140,9 +142,10 @@ ORTOPS_INLINE void copy_run(const From* from, To* to, int64_t count) {
   constexpr int kWidth = kLanes<Compute<From>>;
   int64_t at = 0;
   for (; at + kWidth <= count; at += kWidth) store(to + at, load(from + at));
-  if (const auto rest = int(count - at); rest > 0) {
-    store_first(to + at, load_first(from + at, rest), rest);
-  }
+  const auto rest = int(count - at);
+  if (rest == 0) return;
+  if (!kHasMaskedStores && at > 0) return store(to + count - kWidth, load(from + count - kWidth));
+  store_first(to + at, load_first(from + at, rest), rest);
 }
 
 struct Pairs {

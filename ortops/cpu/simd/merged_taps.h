@@ -45,8 +45,7 @@ template <class T>
 struct Span {
   ORTOPS_INLINE Span(const MapAxis<T>& map, Vec<T> low, Vec<T> high)
       : first(map.locate(low).low),
-        size(int(lesser(xsimd::reduce_max(map.locate(high).high - first), T(kMaxMergedSide))) + 1) {
-  }
+        size(largest_lane(map.locate(high).high - first, kMaxMergedSide) + 1) {}
 
   // Each cell's share of a sample falls off with its distance.
   ORTOPS_INLINE Vec<T> share(Vec<T> position, int cell) const {

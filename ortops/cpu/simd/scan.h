@@ -173,6 +173,13 @@ ORTOPS_INLINE void scan_row(int64_t length, const S* x, Out* y, int64_t* indices
     Vec<T> value = load_first(x + at, lanes);
     if (lanes < kLanes<T>) value = xsimd::select(first_lanes<T>(lanes), value, seed);
     met_nan = met_nan || xsimd::isnan(value);
+    if constexpr (kIndices) {
+      // Few vectors of a row move its extreme, and finding where costs more than a wrong guess.
+      if (xsimd::none(kMinimum ? value <= best : value >= best)) {
+        store_first(y + at, best, lanes);
+        return store_indices(indices + at, where, lanes);
+      }
+    }
     const Vec<T> own = scan_lanes<kReverse>(value, better);
     const Vec<T> result = better(best, own);
     best = better(best, rearranged<Latest<kReverse>>(own));

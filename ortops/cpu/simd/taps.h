@@ -16,7 +16,8 @@ ORTOPS_INLINE Offsets<T> offsets_of(Vec<T> cells, uint32_t step) {
 
 template <class T>
 ORTOPS_INLINE Offsets<T> wrapped(const PixelIndex& index, Offsets<T> pixels) {
-  return index.wrapped(pixels & UINT32_MAX);
+  pixels &= UINT32_MAX;
+  return xsimd::min(pixels - index.ring_size, pixels);
 }
 
 template <class T>
@@ -84,7 +85,7 @@ class AxisEntries {
     // further apart also leave cells between them that must not be read, even with no weight.
     const bool close = axis.count > 1 && map.numbers_every_cell() &&
                        xsimd::all(xsimd::abs(steps) <= 2 * axis.step_denominator);
-    const int span = close ? int(lesser(xsimd::reduce_max(last - first), T(kMost))) + 1 : pairs;
+    const int span = close ? largest_lane(last - first, pairs) + 1 : pairs;
     const bool folds = span < pairs;
     size = folds ? greater(span, 1) : pairs;
     for (int entry = 0; entry < size; ++entry) {

@@ -50,6 +50,19 @@ ORTOPS_INLINE void move_tile(const From* from, int64_t from_stride, To* to, int6
   });
 }
 
+// Calls body(first, count) for the sides of tiles that cover `size`. Where part of a vector is slow
+// to store, the last tile is whole, and overlaps the one before it.
+template <class T, bool kMayOverlap, class Body>
+ORTOPS_INLINE void for_each_side(int64_t size, const Body& body) {
+  constexpr int64_t kSide = kLanes<T>;
+  const bool overlaps = kMayOverlap && !kHasMaskedStores && size > kSide && size % kSide > 1;
+  const int64_t last = overlaps ? size - kSide : size;
+  for (int64_t next = 0; next < size; next += kSide) {
+    const int64_t first = lesser(next, last);
+    body(first, int(lesser(kSide, size - first)));
+  }
+}
+
 template <class S>
 void copy(Matrix<const S> from, Matrix<Compute<S>> to, int64_t channels, int64_t pixels) {
   for (int64_t p = 0; p < pixels; ++p) {
@@ -57,42 +70,37 @@ void copy(Matrix<const S> from, Matrix<Compute<S>> to, int64_t channels, int64_t
   }
 }
 
-template <class S>
-void pack(Matrix<const S> from, Matrix<Compute<S>> to, int64_t channels, int64_t pixels) {
-  constexpr int64_t kSide = kLanes<Compute<S>>;
+template <class S, class T = Compute<S>>
+void pack(Matrix<const S> from, Matrix<T> to, int64_t channels, int64_t pixels) {
   if (pixels == 1 && from.stride == 1) return copy(from, to, channels, 1);
   // Short rows end too soon to gain from it, so the rows after them are fetched.
   const bool is_long = pixels * int64_t{sizeof(S)} > 2 * kPrefetchBytes;
-  const int64_t ahead = is_long ? kPrefetchBytes : kSide * from.stride * int64_t{sizeof(S)};
-  for (int64_t c = 0; c < channels; c += kSide) {
-    const auto rows = int(lesser(kSide, channels - c));
-    for (int64_t p = 0; p < pixels; p += kSide) {
+  const int64_t ahead = is_long ? kPrefetchBytes : kLanes<T> * from.stride * int64_t{sizeof(S)};
+  for_each_side<T, true>(channels, [&](int64_t c, int rows) ORTOPS_LAMBDA {
+    for_each_side<T, true>(pixels, [&](int64_t p, int columns) ORTOPS_LAMBDA {
       move_tile<false, true>(from.data + c * from.stride + p, from.stride,
-                             to.data + p * to.stride + c, to.stride, rows,
-                             int(lesser(kSide, pixels - p)), ahead);
-    }
-  }
+                             to.data + p * to.stride + c, to.stride, rows, columns, ahead);
+    });
+  });
 }
 
-template <class S, bool kAdds>
-void unpack(Matrix<const Compute<S>> from, Matrix<S> to, int64_t channels, int64_t pixels) {
-  constexpr int64_t kSide = kLanes<Compute<S>>;
+template <class S, bool kAdds, class T = Compute<S>>
+void unpack(Matrix<const T> from, Matrix<S> to, int64_t channels, int64_t pixels) {
   if (!kAdds && pixels == 1 && to.stride == 1) return copy_run(from.data, to.data, channels);
-  for (int64_t c = 0; c < channels; c += kSide) {
-    const auto columns = int(lesser(kSide, channels - c));
-    for (int64_t p = 0; p < pixels; p += kSide) {
+  for_each_side<T, !kAdds>(channels, [&](int64_t c, int columns) ORTOPS_LAMBDA {
+    for_each_side<T, !kAdds>(pixels, [&](int64_t p, int rows) ORTOPS_LAMBDA {
       move_tile<kAdds, false>(from.data + p * from.stride + c, from.stride,
-                              to.data + c * to.stride + p, to.stride,
-                              int(lesser(kSide, pixels - p)), columns, 0);
-    }
-  }
+                              to.data + c * to.stride + p, to.stride, rows, columns, 0);
+    });
+  });
 }
 
 // Each tile's rows are joined in L1, and leave as runs, or as one if they follow each other.
 template <class S>
 void unpack_streaming(Matrix<const Compute<S>> from, Matrix<S> to, int64_t channels,
                       int64_t pixels) {
-  alignas(64) S staged[kMaxLanes * kStreamedBins];
+  // On AMD processors, a store across two pages waits for all the streamed ones before it.
+  alignas(4096) S staged[kMaxLanes * kStreamedBins];
   for (int64_t c = 0; c < channels; c += kMaxLanes) {
     const int64_t count = lesser<int64_t>(kMaxLanes, channels - c);
     unpack<S, false>({from.data + c, from.stride}, {staged, pixels}, count, pixels);

@@ -152,4 +152,24 @@ ORTOPS_INLINE Vec<I> select_index(xsimd::batch_bool<T> condition, Vec<I> if_true
   return xsimd::select(xsimd::batch_bool_cast<I>(condition), if_true, if_false);
 }
 
+// The largest lane, a small whole number, or else `most`. The processor guesses its way through
+// this loop, where it would have to wait for a reduction.
+template <class T>
+ORTOPS_INLINE int largest_lane(Vec<T> values, int most) {
+  int largest = 0;
+  for (Vec<T> bound(0); largest < most && xsimd::any(values > bound); bound += 1) ++largest;
+  return largest;
+}
+
 }  // namespace ortops::cpu::ORTOPS_ISA
+
+namespace xsimd {
+
+// Lets the geometry clamp vectors as it does numbers. A template finds it only in this namespace.
+template <class T>
+ORTOPS_INLINE batch<T> clamped(batch<T> value, batch<T> low, batch<T> high) {
+  namespace ours = ortops::cpu::ORTOPS_ISA;
+  return ours::min_or(high, ours::max_or(value, low));
+}
+
+}  // namespace xsimd
