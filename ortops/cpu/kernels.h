@@ -35,10 +35,12 @@ struct Kernels {
                             int cells, PieceGrid<T>* points);
   void (*place_bins)(const GridPiece<T>& piece, PieceGrid<T>& bins);
 
-  // Adds a piece to a queue that is not full. Its cells are `cell_stride` apart from `plane` on.
-  // Both of these are null for float64.
-  void (*queue_bins)(const GridPiece<T>& piece, uint32_t plane, uint32_t cell_stride, T seed,
-                     BinQueue<T>& queue);
+  // These three are null for float64.
+  // Adds a piece, whose first cell is at `plane`, to a queue that is not full.
+  void (*queue_bins)(const GridPiece<T>& piece, uint32_t plane, BinQueue<T>& queue);
+  // Fills an empty queue with whole vectors of RoIs, which must fit. Returns false if one of them
+  // may be invalid.
+  bool (*queue_rois)(const RoiRows& rois, int64_t first_row, int count, BinQueue<T>& queue);
   void (*sample_queue)(const BinQueue<T>& queue, const DirectJob<S>& job);
 
   // Writes four rows of taps, from `first_tap` on, for the samples at (du, dv) from each start.

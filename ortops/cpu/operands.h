@@ -18,6 +18,8 @@ constexpr int kMaxLanes = 16;
 constexpr int kMaxBinTaps = 256;
 constexpr int kMaxFoldedSamples = 32;
 constexpr int kMaxMergedSide = 6;
+// Along each axis. Direct sums are kept in float, and a lane with many samples holds up the others.
+constexpr int kMostDirectSamples = 32;
 
 template <class E>
 struct Matrix {
@@ -133,9 +135,26 @@ struct BinQueue {
   alignas(64) T cy[kRoom];
   alignas(64) T seeds[kRoom];          // What a sum or maximum starts from.
   alignas(64) uint32_t planes[kRoom];  // Where channel 0 starts in the map.
-  Run runs[kFull];
-  int run_count;
-  int bins;
+  Run runs[kRoom];
+  int run_count = 0;
+  int bins = 0;
+  T seed;
+  uint32_t cell_stride;
+
+  // The arrays are left as they are.
+  BinQueue(T first_value, uint32_t between_cells) : seed(first_value), cell_stride(between_cells) {}
+};
+
+// RoIs as they came, unchecked. They have one piece, one class and a fixed number of samples.
+struct RoiRows {
+  Sampling sampling;
+  Reals<float> boxes;
+  Reals<float> offsets;  // Null if nothing moves the bins.
+  float scale;
+  const BinPlaces* places;
+  int64_t images;
+  uint32_t image_stride;
+  int64_t roi_stride;  // In the output.
 };
 
 // Channels of a map whose planes are contiguous, and of the output that is pooled from them.

@@ -6,8 +6,12 @@
 
 #include "cpu/blocks.h"
 #include "cpu/parallel.h"
+#include "cpu/radix_sort.h"
 
 namespace ortops::cpu {
+
+// To find a footprint, sort it, and set up a piece for it.
+constexpr double kPlanningCycles = 400;
 
 // The RoIs that are read directly.
 class DirectRois {
@@ -18,6 +22,11 @@ class DirectRois {
     rois_.push_back(roi);
     // Geometry is about one more channel's work.
     cycles_ += 60 + costs.planar * double(channels_ + 1);
+  }
+
+  template <class Key>
+  void sort(const Key& key_of) {
+    radix_sort(rois_.data(), rois_.size(), key_of);
   }
 
   int64_t size() const { return int64_t(rois_.size()); }
@@ -57,9 +66,13 @@ class ReadPlan {
   ReadPlan(const BlockSource<S>& map, const Rois& rois) : direct(map.view().channels, rois.bins()) {
     const auto channels = double(map.view().channels);
     const auto vectors = double(ceil_div(map.view().channels, kernels<S>().lanes));
+    // Costs are those of the widest vectors. A narrower one is cheaper to read, but finding what to
+    // read takes longer, which weighs on a block of few channels.
+    const double weight = kernels<S>().lanes == kMaxLanes ? 1 : vectors > 1 ? 1.7 : 0.75;
     for (int64_t roi = 0; roi < rois.size(); ++roi) {
       if (!rois.reads(roi)) continue;
-      const Costs costs = rois.costs(roi);
+      Costs costs = rois.costs(roi);
+      if (costs.direct) costs.planar *= weight;
       // A RoI skips planning if it beats even a block that is packed for free. A larger one still
       // gains from being sorted next to its neighbours.
       const double cycles = costs.planar * channels;
@@ -91,9 +104,6 @@ class ReadPlan {
   std::vector<Region> regions;
 
  private:
-  // To find a footprint, sort it, and set up a piece for it.
-  static constexpr double kPlanningCycles = 400;
-
   std::vector<Footprint> footprints_;
 };
 

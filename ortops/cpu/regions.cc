@@ -1,10 +1,9 @@
 #include "cpu/regions.h"
 
 #include <algorithm>
-#include <array>
-#include <numeric>
 
 #include "core/error.h"
+#include "cpu/radix_sort.h"
 
 namespace ortops::cpu {
 namespace {
@@ -27,42 +26,13 @@ uint64_t z_order(const Rect& rect, int dropped_bits) {
   return spread(rect.y) << 1 | spread(rect.x);
 }
 
-struct Keyed {
-  uint64_t key;
-  size_t index;
-};
-
-// With thousands of small RoIs, sorting by comparison would take longer than pooling them.
-void radix_sort(std::vector<Keyed>& items) {
-  uint64_t differing = 0;
-  for (const Keyed& item : items) differing |= item.key ^ items[0].key;
-  std::vector<Keyed> sorted(items.size());
-  for (int shift = 0; differing != 0; shift += 8, differing >>= 8) {
-    std::array<size_t, 256> starts{};
-    for (const Keyed& item : items) ++starts[item.key >> shift & 255];
-    std::exclusive_scan(starts.begin(), starts.end(), starts.begin(), size_t{0});
-    for (const Keyed& item : items) sorted[starts[item.key >> shift & 255]++] = item;
-    items.swap(sorted);
-  }
-}
-
-void sort_by_key(Footprint* footprints, std::vector<Keyed>& keys) {
-  radix_sort(keys);
-  const std::vector<Footprint> unsorted(footprints, footprints + keys.size());
-  for (const Keyed& item : keys) *footprints++ = unsorted[item.index];
-}
-
 // By slice, and then along the curve. Returns each one's key.
 std::vector<Keyed> sort_spatially(std::vector<Footprint>& footprints, const MapLayout& layout) {
   int dropped_bits = 0;
   while (2 * std::max(layout.height, layout.width) >> dropped_bits > 255) ++dropped_bits;
-  std::vector<Keyed> keys(footprints.size());
-  for (size_t index = 0; index < keys.size(); ++index) {
-    const Footprint& footprint = footprints[index];
-    keys[index] = {uint64_t(footprint.slice) << 16 | z_order(footprint.rect, dropped_bits), index};
-  }
-  sort_by_key(footprints.data(), keys);
-  return keys;
+  return radix_sort(footprints.data(), footprints.size(), [&](const Footprint& footprint) {
+    return uint64_t(footprint.slice) << 16 | z_order(footprint.rect, dropped_bits);
+  });
 }
 
 Rect joined(const Rect& a, const Rect& b) {
@@ -187,11 +157,7 @@ void pack_in_steps(Region& region) {
 }  // namespace
 
 void sort_footprints(const Region& region, const std::function<uint64_t(const Footprint&)>& key) {
-  std::vector<Keyed> keys(size_t(region.count));
-  for (size_t index = 0; index < keys.size(); ++index) {
-    keys[index] = {key(region.footprints[index]), index};
-  }
-  sort_by_key(region.footprints, keys);
+  radix_sort(region.footprints, size_t(region.count), key);
 }
 
 MapView view_of(const Tensor& map, int64_t channels, int64_t cells, int64_t slices) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <limits>
+#include <new>
 
 #include "cpu/read_plan.h"
 #include "cpu/roi_errors.h"
@@ -21,8 +22,9 @@ class WindowedRois {
         rois_(context, size()) {
     for_each_range(context, size(), kSetUpCycles, [&](int64_t begin, int64_t end) {
       for (int64_t row = begin; row < end; ++row) {
-        rois_[row] =
-            roi_windows(pooling_, reals<T>(job.rois), row, map_.images, map_.height, map_.width);
+        // Built in place: a copy would wait for each field's store.
+        new (&rois_[row]) RoiWindows<T>(
+            roi_windows(pooling_, reals<T>(job.rois), row, map_.images, map_.height, map_.width));
       }
     });
     for (int64_t row = 0; row < size(); ++row) {

@@ -1,6 +1,7 @@
 #include "cpu/cpu.h"
 #include "cpu/direct_samples.h"
 #include "cpu/sample_passes.h"
+#include "cpu/small_rois.h"
 
 namespace ortops::cpu {
 namespace {
@@ -9,7 +10,7 @@ template <class S, class T = Compute<S>>
 void gather(const SampleJob& job, const RoiGrids<T>& grids, size_t level, S* y, Context& context) {
   const BlockSource<S> map(view_for(job, job.maps[level]), job.maps[level].as<S>());
   const LevelSamples<S> samples(grids, level, map.view());
-  const ReadPlan plan(map, samples);
+  ReadPlan plan(map, samples);
   samples.sample(plan.direct, map.data(), y, context);
   for_each_pass(grids, map, plan.regions, y, context, [&](auto pass) {
     using Worker = GatherWorker<S, typename decltype(pass)::Taps, typename decltype(pass)::Pooled>;
@@ -47,6 +48,10 @@ void count_samples(const SampleJob& job, const RoiGrids<T>& grids, S* counts, Co
 void sample(const SampleJob& job, const Tensor& y, const Tensor& counts, Context& context) {
   with_float_type(y.dtype, [&](auto element) {
     using S = decltype(element);
+    if (y.size() > 0 && !counts.present() &&
+        sample_small_rois(job, view_for(job, job.maps[0]), y.as<S>(), context)) {
+      return;
+    }
     const RoiGrids<Compute<S>> grids(job, context);
     if (y.size() == 0) return;
     for (size_t level = 0; level < job.maps.size(); ++level) {

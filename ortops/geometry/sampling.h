@@ -53,6 +53,20 @@ struct Sampling {
     return style == BoxStyle::kRoundedCorners ? T(0) : T(0.5);
   }
 
+  // From the image to the map.
+  template <class T>
+  ORTOPS_INLINE T position(T coordinate, T scale) const {
+    return coordinate * scale - T(aligned ? 0.5F : 0.F);
+  }
+
+  // Counter-clockwise.
+  template <class T>
+  ORTOPS_INLINE T radians(T angle) const {
+    constexpr double kPi = 3.14159265358979323846;
+    const T turn = style == BoxStyle::kRotatedDegrees ? T(double(angle) * kPi / 180) : angle;
+    return clockwise ? -turn : turn;
+  }
+
   template <class T>
   ORTOPS_INLINE MapAxis<T> axis(int64_t size) const {
     return map_axis(size, drops_outside() ? T(0.5) : T(1));
@@ -173,25 +187,27 @@ struct RoiGrid {
   ORTOPS_INLINE int64_t samples() const { return int64_t{u.count} * v.count; }
 };
 
-// `first` and `second` are the box's two lengths along this axis.
+// `first` and `second` are the box's two lengths along this axis. T may be a vector of boxes, if
+// the number of samples is fixed.
 template <class T>
 ORTOPS_INLINE SampleAxis<T> sample_axis(const Sampling& sampling, T first, T second, T scale,
                                         int32_t bins) {
-  const T half_cell = sampling.aligned ? T(0.5) : T(0);
   const T phase = sampling.phase<T>();
   if (sampling.style == BoxStyle::kRoundedCorners) {
     const T origin = rounded(first) * scale - T(0.5);
     const T length = greater(((rounded(second) + 1) * scale - T(0.5)) - origin, T(0.1));
     const T bin_size = length / T(bins);
-    return {origin, length, bin_size, sampling.samples, phase, bin_size / T(sampling.samples), 1};
+    return {origin, length, bin_size, sampling.samples, phase, bin_size / T(sampling.samples),
+            T(1)};
   }
-  const T low = first * scale - half_cell;
-  const T side = sampling.rotated() ? second * scale : (second * scale - half_cell) - low;
+  const T low = sampling.position(first, scale);
+  const T side = sampling.rotated() ? second * scale : sampling.position(second, scale) - low;
   const T length = sampling.aligned ? side : greater(side, T(1));
   const T bin_size = length / T(bins);
-  const int32_t count = sampling.samples > 0
-                            ? sampling.samples
-                            : rounded_up(clamped(bin_size, T(0), T(2 * kMaxSamples)));
+  int32_t count = sampling.samples;
+  if constexpr (std::is_floating_point_v<T>) {
+    if (count <= 0) count = rounded_up(clamped(bin_size, T(0), T(2 * kMaxSamples)));
+  }
   return {sampling.rotated() ? -length / 2 : low,
           length,
           bin_size,
@@ -221,14 +237,10 @@ ORTOPS_INLINE void set_unturned(RoiGrid<T>& grid, const Sampling& sampling, cons
   }
   grid.placement = {};
   if (!sampling.rotated()) return;
-  constexpr double kPi = 3.14159265358979323846;
-  const T half_cell = sampling.aligned ? T(0.5) : T(0);
-  const T radians =
-      sampling.style == BoxStyle::kRotatedDegrees ? T(double(box.angle) * kPi / 180) : box.angle;
-  if (!is_finite(radians)) grid.fault = RoiFault::kNotFinite;
-  grid.placement.cx = box.lengths[0] * scale - half_cell;
-  grid.placement.cy = box.lengths[1] * scale - half_cell;
-  grid.radians = sampling.clockwise ? -radians : radians;
+  grid.placement.cx = sampling.position(box.lengths[0], scale);
+  grid.placement.cy = sampling.position(box.lengths[1], scale);
+  grid.radians = sampling.radians(box.angle);
+  if (!is_finite(grid.radians)) grid.fault = RoiFault::kNotFinite;
 }
 
 template <class T>

@@ -5,9 +5,8 @@ import pytest
 
 from support import reference
 from support.cases import Case, assert_close, assert_outputs
-from support.random_cases import DIFFERENTIABLE, random_case
+from support.random_cases import DIFFERENTIABLE, ROI_OPS, random_case
 
-ROI_OPS = [op for op in [*DIFFERENTIABLE, "MMCVRoiAlign"] if op != "MMCVCornerPool"]
 NOT_FINITE = [np.nan, np.inf, -np.inf]
 HOSTILE = [*NOT_FINITE, 3e9, -3e9, 3e38, -3e38, 2.0**31, 2.0**40, 2.0**30, -(2.0**30), 1e-42, 0, -7]
 
@@ -18,6 +17,12 @@ def small_case(op, seed=0, **overrides):
     return case.but(
         **{key: 2 for key in ("sampling_ratio", "sample_per_part") if key in case.attributes}
     )
+
+
+@pytest.fixture(params=[{}, {"count": 17, "channel_counts": [2]}], ids=["few", "a vector"])
+def crowd(request):
+    """A vector of small RoIs is checked as one."""
+    return request.param
 
 
 def rois_index(case):
@@ -51,8 +56,8 @@ def assert_row_refused(runner, good, bad, message):
 
 @pytest.mark.parametrize("value", [*NOT_FINITE, -1, 2, 3e9, -3e38])
 @pytest.mark.parametrize("op", ROI_OPS)
-def test_a_batch_index_outside_the_batch(runner, op, value):
-    case = small_case(op)
+def test_a_batch_index_outside_the_batch(runner, op, value, crowd):
+    case = small_case(op, **crowd)
     assert_row_refused(
         runner, case, with_field(case, 0, value), r"batch index .* \(valid: 0 to 1\)"
     )
@@ -60,15 +65,15 @@ def test_a_batch_index_outside_the_batch(runner, op, value):
 
 @pytest.mark.parametrize("value", [-0.9, 1.9])
 @pytest.mark.parametrize("op", ROI_OPS)
-def test_the_batch_index_is_truncated(runner, op, value):
-    case = with_field(small_case(op), 0, value)
+def test_the_batch_index_is_truncated(runner, op, value, crowd):
+    case = with_field(small_case(op, **crowd), 0, value)
     assert_outputs(case, runner.forward(case), reference.evaluate(case)[0])
 
 
 @pytest.mark.parametrize("value", HOSTILE)
 @pytest.mark.parametrize("op", ROI_OPS)
-def test_a_hostile_value_in_each_field(runner, op, value):
-    good = small_case(op, seed=5)
+def test_a_hostile_value_in_each_field(runner, op, value, crowd):
+    good = small_case(op, seed=5, **crowd)
     # Every level then has the same limit.
     good = good.but(spatial_scales=[1.0] * (len(good.inputs) - 1)) if not rois_index(good) else good
     for column in range(1, good.inputs[rois_index(good)].shape[1]):
@@ -82,8 +87,8 @@ def test_a_hostile_value_in_each_field(runner, op, value):
 
 
 @pytest.mark.parametrize("op", ["RoIPool", "RRoIAlign", "DeformablePSROIPool"])
-def test_a_finite_field_that_overflows_once_it_is_scaled(runner, op):
-    good = small_case(op).but(spatial_scale=1000.0)
+def test_a_finite_field_that_overflows_once_it_is_scaled(runner, op, crowd):
+    good = small_case(op, **crowd).but(spatial_scale=1000.0)
     assert_row_refused(runner, good, with_field(good, 3, 3e6), r"after scaling by 1000 .* 2\^30")
 
 
@@ -105,9 +110,11 @@ def test_a_huge_box_under_the_limit(runner, op, sides):
 @pytest.mark.parametrize("value", HOSTILE)
 @pytest.mark.parametrize("scale", [0.0, 0.1])
 @pytest.mark.parametrize("op", ["DeformablePSROIPool", "MMCVDeformRoIPool"])
-def test_a_hostile_offset(runner, op, scale, value):
-    case = small_case(op, seed=2).but(**{"gamma" if op.startswith("MMCV") else "trans_std": scale})
-    case.output_count = 1 if op.startswith("MMCV") else 2
+def test_a_hostile_offset(runner, op, scale, value, crowd):
+    case = small_case(op, seed=2, **crowd).but(
+        **{"gamma" if op.startswith("MMCV") else "trans_std": scale}
+    )
+    case.output_count = 1 if op.startswith("MMCV") or crowd else 2
     case.inputs[2][1, 0, 0, 1] = case.inputs[2][2, 1, 1, 0] = value
     want, backward = reference.evaluate(case)
     assert np.isnan(want[0]).any() == np.isnan(value)

@@ -7,7 +7,7 @@ import pytest
 
 from support import reference
 from support.cases import Case, assert_close, assert_outputs
-from support.random_cases import DTYPES, Draw, random_case
+from support.random_cases import DTYPES, ROI_OPS, Draw, random_case
 
 
 def scattered_boxes(draw, sides, rotated=False):
@@ -108,6 +108,15 @@ def test_an_output_that_outgrows_the_cache(runner, op, size):
 def test_wide_crops_of_an_image(runner, op, dtype):
     case = scene(op, dtype, (2, 3, 60, 700), 4, (30, 900), (2, 600 if op == "RoIPool" else 70))
     check(runner, replace(case, output_count=2 if op == "RoIPool" else 1), gradients=True)
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("op", ROI_OPS)
+def test_many_rois_of_a_few_bins_and_channels(runner, op, dtype):
+    for seed in range(12):
+        size = [(1, 1), (1, 3), (2, 2), (4, 2)][seed % 4]
+        settings = {"count": 17 + 9 * seed, "size": size, "channel_counts": [1, 3], "width": 11}
+        check(runner, random_case(op, seed, dtype, height=9, **settings))
 
 
 @pytest.mark.parametrize("ratio", [8, 16, 32])

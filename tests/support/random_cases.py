@@ -12,6 +12,7 @@ class Draw:
     def __init__(self, seed, dtype):
         self.rng = np.random.default_rng(seed)
         self.dtype = dtype
+        self.channel_counts = CHANNELS
         self.images = self.integer(1, 3)
         # A large map with few boxes is read in place or box by box; a small one is packed whole.
         self.height, self.width = (self.integer(1, self.choice([12, 40, 90])) for _ in range(2))
@@ -29,7 +30,9 @@ class Draw:
         return self.rng.standard_normal(shape).astype(self.dtype)
 
     def features(self, channels=None, awkward=False):
-        x = self.normal(self.images, channels or self.choice(CHANNELS), self.height, self.width)
+        x = self.normal(
+            self.images, channels or self.choice(self.channel_counts), self.height, self.width
+        )
         if awkward and self.integer(0, 1):
             x = np.round(x)
             for value in (np.nan, np.inf, -np.inf):
@@ -79,7 +82,7 @@ def rroi_align(draw):
 def deformable_psroi_pool(draw):
     group, part = draw.choice([(1, 1), (1, 1), (2, 3), (3, 2)]), draw.choice([draw.size, (2, 3)])
     classes = draw.choice([1, 1, 2, 3])
-    output_dim = classes * draw.choice(CHANNELS[:13])
+    output_dim = classes * draw.choice(draw.channel_counts[:13])
     attributes = draw.bins() | {
         "group_size": list(group),
         "part_size": list(part),
@@ -134,7 +137,7 @@ def rotated_feature_align(draw):
 
 def pyramid(draw, op, rois, **attributes):
     scales = [draw.scale / 2**level for level in range(draw.integer(1, 4))]
-    channels = draw.choice(CHANNELS)
+    channels = draw.choice(draw.channel_counts)
     maps = [
         draw.normal(draw.images, channels, -(-draw.height >> level), -(-draw.width >> level))
         for level in range(len(scales))
@@ -198,6 +201,7 @@ GENERATORS = DIFFERENTIABLE | {
     "SoftNonMaxSuppression": soft_nms,
     "NMSMatch": nms_match,
 }
+ROI_OPS = [op for op in [*DIFFERENTIABLE, "MMCVRoiAlign"] if op != "MMCVCornerPool"]
 
 
 def random_case(op, seed, dtype=np.float32, **overrides):

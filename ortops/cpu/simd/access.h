@@ -140,6 +140,7 @@ ORTOPS_INLINE void store_first(S* to, Vec<Compute<S>> value, int count) {
 template <class From, class To>
 ORTOPS_INLINE void copy_run(const From* from, To* to, int64_t count) {
   constexpr int kWidth = kLanes<Compute<From>>;
+  if (count == 1) return store_first(to, Vec<Compute<From>>(load_one(from)), 1);
   int64_t at = 0;
   for (; at + kWidth <= count; at += kWidth) store(to + at, load(from + at));
   const auto rest = int(count - at);

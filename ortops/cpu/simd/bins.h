@@ -5,22 +5,12 @@
 
 namespace ortops::cpu::ORTOPS_ISA {
 
-// In double, so that the results round to the nearest float.
-inline void sincos(const double* radians, double* sines, double* cosines, int count) {
-  // xsimd reduces a huge angle with code whose behaviour is undefined.
-  constexpr double kLargest = 60;
-  for (int at = 0; at < count; at += kLanes<double>) {
-    const auto is_large = xsimd::abs(load(radians + at)) > kLargest;
-    const auto [sine, cosine] =
-        xsimd::sincos(xsimd::select(is_large, Vec<double>(0), load(radians + at)));
-    store(sines + at, sine);
-    store(cosines + at, cosine);
-    for (uint64_t lanes = is_large.mask(); lanes != 0; lanes &= lanes - 1) {
-      const int index = at + lowest_set_bit(lanes);
-      sines[index] = sin(radians[index]);
-      cosines[index] = cos(radians[index]);
-    }
-  }
+// Moves starts by their offsets, and returns the lanes in which one is NaN.
+template <class V, class G>
+ORTOPS_INLINE auto deform(Point<V>& start, const SampleAxis<G>& u, const SampleAxis<G>& v,
+                          Point<V> offsets, float scale) {
+  start = {start.x + u.shift(offsets.x, scale), start.y + v.shift(offsets.y, scale)};
+  return xsimd::isnan(offsets.x) || xsimd::isnan(offsets.y);
 }
 
 // Calls body(bin, u, v, whether an offset is NaN) for each vector of bins.
@@ -31,8 +21,8 @@ ORTOPS_INLINE void for_each_start(const GridPiece<T>& piece, const Body& body) {
   const SampleAxis<T> v = piece.grid->v;
   const BinPlaces& places = *piece.places;
   for (int b = 0, bins = places.bins; b < bins; b += kLanes<T>) {
-    Vec<T> u_start = u.start_at(Vec<T>::load_unaligned(places.columns + b));
-    Vec<T> v_start = v.start_at(Vec<T>::load_unaligned(places.rows + b));
+    Point<Vec<T>> start{u.start_at(Vec<T>::load_unaligned(places.columns + b)),
+                        v.start_at(Vec<T>::load_unaligned(places.rows + b))};
     xsimd::batch_bool<T> has_nan(false);
     if (piece.offsets != nullptr) {
       const SliceOffsets<T> offsets = *piece.offsets;
@@ -47,12 +37,9 @@ ORTOPS_INLINE void for_each_start(const GridPiece<T>& piece, const Body& body) {
           return offsets.values[offsets.index(axis, places.parts[b + lane])];
         });
       };
-      const Point<Vec<T>> moved{offsets_along(0), offsets_along(1)};
-      u_start += u.shift(moved.x, piece.offset_scale);
-      v_start += v.shift(moved.y, piece.offset_scale);
-      has_nan = xsimd::isnan(moved.x) || xsimd::isnan(moved.y);
+      has_nan = deform(start, u, v, {offsets_along(0), offsets_along(1)}, piece.offset_scale);
     }
-    body(b, u_start, v_start, has_nan);
+    body(b, start.x, start.y, has_nan);
   }
 }
 
@@ -68,31 +55,6 @@ void place_bins(const GridPiece<T>& piece, PieceGrid<T>& bins) {
   });
   memcpy(bins.cells, piece.places->cells, sizeof bins.cells);
   bins.bins = piece.places->bins;
-}
-
-template <class T>
-void queue_bins(const GridPiece<T>& piece, uint32_t plane, uint32_t cell_stride, T seed,
-                BinQueue<T>& queue) {
-  const RoiGrid<T> grid = *piece.grid;
-  const int first = queue.bins;
-  for_each_start(piece, [&](int b, Vec<T> u, Vec<T> v, auto has_nan) ORTOPS_LAMBDA {
-    const int at = first + b;
-    const auto put = [&](auto& to, const SampleAxis<T>& axis, Vec<T> starts) ORTOPS_LAMBDA {
-      store(to.starts + at, starts);
-      store(to.numerators + at, Vec<T>(axis.step_numerator));
-      store(to.denominators + at, Vec<T>(axis.step_denominator));
-      store(to.counts + at, Vec<T>(T(axis.count)));
-    };
-    put(queue.u, grid.u, u);
-    put(queue.v, grid.v, v);
-    store(queue.cos + at, Vec<T>(grid.placement.cos));
-    store(queue.sin + at, Vec<T>(grid.placement.sin));
-    store(queue.cx + at, Vec<T>(grid.placement.cx));
-    store(queue.cy + at, Vec<T>(grid.placement.cy));
-    store(queue.seeds + at, xsimd::select(has_nan, Vec<T>(T(NAN)), Vec<T>(seed)));
-    store(queue.planes + at, load(piece.places->cells + b) * cell_stride + plane);
-  });
-  queue.bins += piece.places->bins;
 }
 
 }  // namespace ortops::cpu::ORTOPS_ISA

@@ -110,7 +110,7 @@ void total_samples(const BinQueue<float>& queue, const DirectJob<S> job, float* 
       store(totals + c * kQueueRoom + b, load(queue.seeds + b));
     }
     V kept(0);
-    const auto columns = int(xsimd::reduce_max(u_count));
+    const int columns = largest_lane(u_count, kMostDirectSamples);
     for (int p = 0; xsimd::any(v_count > float(p)); ++p) {
       const V v = position(queue.v, p);
       for (int q = 0; q < columns; ++q) {

@@ -1,5 +1,5 @@
 // Compiled once per instruction set, with ORTOPS_ISA naming it.
-#include "cpu/simd/bins.h"
+#include "cpu/simd/bin_queue.h"
 #include "cpu/simd/cell_points.h"
 #include "cpu/simd/direct_max.h"
 #include "cpu/simd/direct_samples.h"
@@ -28,7 +28,8 @@ constexpr Kernels<S> kernels_for() {
   table.place_cell_points = place_cell_points<T>;
   table.place_bins = place_bins<T>;
   if constexpr (kIsFloat<T>) {
-    table.queue_bins = queue_bins<T>;
+    table.queue_bins = queue_bins;
+    table.queue_rois = queue_rois;
     table.sample_queue = sample_queue<S>;
   }
   table.point_taps = point_taps<T>;

@@ -163,13 +163,22 @@ ORTOPS_INLINE int largest_lane(Vec<T> values, int most) {
 
 }  // namespace ortops::cpu::ORTOPS_ISA
 
+// What the geometry does to numbers, for vectors. Its templates look only in this namespace.
 namespace xsimd {
 
-// Lets the geometry clamp vectors as it does numbers. A template finds it only in this namespace.
 template <class T>
-ORTOPS_INLINE batch<T> clamped(batch<T> value, batch<T> low, batch<T> high) {
-  namespace ours = ortops::cpu::ORTOPS_ISA;
-  return ours::min_or(high, ours::max_or(value, low));
+ORTOPS_INLINE batch<T> greater(batch<T> a, batch<T> b) {
+  return ortops::cpu::ORTOPS_ISA::max_or(b, a);
+}
+
+template <class T>
+ORTOPS_INLINE batch<T> lesser(batch<T> a, batch<T> b) {
+  return ortops::cpu::ORTOPS_ISA::min_or(b, a);
+}
+
+template <class T>
+ORTOPS_INLINE batch<T> rounded(batch<T> value) {
+  return round(value);
 }
 
 }  // namespace xsimd
