@@ -20,8 +20,8 @@ class DirectRois {
 
   void add(int64_t roi, const Costs& costs) {
     rois_.push_back(roi);
-    // Geometry is about one more channel's work.
-    cycles_ += 60 + costs.planar * double(channels_ + 1);
+    // Geometry is about two more channels' work.
+    cycles_ += 60 + costs.planar * double(channels_ + 2);
   }
 
   template <class Key>

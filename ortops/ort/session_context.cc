@@ -92,11 +92,12 @@ void SessionContext::parallel_for(size_t count, Task task, void* state) {
 
 // KernelContext_GetScratchBuffer would be shorter, but it crashes on old runtimes and leaks on new.
 void* SessionContext::allocate(size_t bytes) {
-  std::call_once(has_allocator_, [&] {
+  // Not std::call_once, which makes a system call.
+  if (const std::scoped_lock lock(allocator_mutex_); !allocator_) {
     OrtAllocator* allocator = nullptr;
     check(api_, api_.KernelContext_GetAllocator(kernel_context_, host_memory(api_), &allocator));
     allocator_.reset(allocator);
-  });
+  }
   void* memory = nullptr;
   check(api_, api_.AllocatorAlloc(allocator_.get(), bytes, &memory));
   if (memory == nullptr) throw std::bad_alloc();

@@ -33,7 +33,7 @@ class SessionContext final : public Context {
   const OrtApi& api_;
   OrtKernelContext* kernel_context_;
   PoolSize& pool_;
-  std::once_flag has_allocator_;
+  std::mutex allocator_mutex_;
   Owned<OrtAllocator> allocator_;
 };
 
