@@ -66,9 +66,7 @@ class ReadPlan {
   ReadPlan(const BlockSource<S>& map, const Rois& rois) : direct(map.view().channels, rois.bins()) {
     const auto channels = double(map.view().channels);
     const auto vectors = double(ceil_div(map.view().channels, kernels<S>().lanes));
-    // Costs are those of the widest vectors. A narrower one is cheaper to read, but finding what to
-    // read takes longer, which weighs on a block of few channels.
-    const double weight = kernels<S>().lanes == kMaxLanes ? 1 : vectors > 1 ? 1.7 : 0.75;
+    const double weight = direct_weight(map);
     for (int64_t roi = 0; roi < rois.size(); ++roi) {
       if (!rois.reads(roi)) continue;
       Costs costs = rois.costs(roi);
@@ -104,6 +102,15 @@ class ReadPlan {
   std::vector<Region> regions;
 
  private:
+  // Costs are those of the widest vectors. A narrower one is cheaper to read, but finding what
+  // to read takes longer, which weighs on a block of few channels.
+  template <class S>
+  static double direct_weight(const BlockSource<S>& map) {
+    const int lanes = kernels<S>().lanes;
+    if (lanes == kMaxLanes) return 1;
+    return map.view().channels > lanes ? 1.7 : 0.75;
+  }
+
   std::vector<Footprint> footprints_;
 };
 

@@ -276,8 +276,15 @@ ORTOPS_INLINE void scan_row_backward(int64_t length, const S* x, const S* dy, T*
   scan_row<false, kReverse, false>(length, x, dx, nullptr);
   const Vec<T> zero(0);
   Vec<T> carried = zero;
+  Vec<T> passed = zero;  // The sum of the latest vectors with no mark, which are most.
   for_each_vector<T>(length, !kReverse, [&](int64_t at, int lanes) ORTOPS_LAMBDA {
     const auto marked = takes_over<false>(load_first(x + at, lanes), load_first(dx + at, lanes));
+    if (xsimd::none(marked)) {
+      passed += load_first(dy + at, lanes);
+      return store_first(dx + at, zero, lanes);
+    }
+    carried += xsimd::reduce_add(passed);
+    passed = zero;
     const Vec<T> passes_on = xsimd::select(marked, zero, ~zero);
     const Vec<T> joined = xsimd::select(opening_lanes<!kReverse, T>(1), ~zero,
                                         rearranged<Earlier<1, !kReverse>>(passes_on));
