@@ -50,16 +50,32 @@ ORTOPS_INLINE void move_tile(const From* from, int64_t from_stride, To* to, int6
   });
 }
 
-// Calls body(first, count) for the sides of tiles that cover `size`. Where part of a vector is slow
-// to store, the last tile is whole, and overlaps the one before it.
+// Calls body(first channel, channels, first pixel, pixels) for tiles that cover a matrix. Those
+// that share a cache line of a pixel's channels follow each other.
 template <class T, bool kMayOverlap, class Body>
-ORTOPS_INLINE void for_each_side(int64_t size, const Body& body) {
+ORTOPS_INLINE void for_each_tile(int64_t channels, int64_t pixels, const Body& body) {
   constexpr int64_t kSide = kLanes<T>;
-  const bool overlaps = kMayOverlap && !kHasMaskedStores && size > kSide && size % kSide > 1;
-  const int64_t last = overlaps ? size - kSide : size;
-  for (int64_t next = 0; next < size; next += kSide) {
-    const int64_t first = lesser(next, last);
-    body(first, int(lesser(kSide, size - first)));
+  constexpr int64_t kLine = 64 / sizeof(T);
+  // Where part of a vector is slow to store, the last tile is whole, and overlaps the one before.
+  const auto last_start = [](int64_t size) ORTOPS_LAMBDA {
+    const bool overlaps = kMayOverlap && !kHasMaskedStores && size > kSide && size % kSide > 1;
+    return overlaps ? size - kSide : size;
+  };
+  const int64_t last_channel = last_start(channels);
+  const int64_t last_pixel = last_start(pixels);
+  for (int64_t line = 0; line < channels; line += kLine) {
+    for (int64_t next = 0; next < pixels; next += kSide) {
+      const int64_t p = lesser(next, last_pixel);
+      if (line + kLine <= channels && p + kSide <= pixels) {
+        unroll<kLine / kSide>([&](auto k)
+                                  ORTOPS_LAMBDA { body(line + k * kSide, kSide, p, kSide); });
+        continue;
+      }
+      for (int64_t part = line; part < lesser(line + kLine, channels); part += kSide) {
+        const int64_t c = lesser(part, last_channel);
+        body(c, int(lesser(kSide, channels - c)), p, int(lesser(kSide, pixels - p)));
+      }
+    }
   }
 }
 
@@ -76,23 +92,21 @@ void pack(Matrix<const S> from, Matrix<T> to, int64_t channels, int64_t pixels) 
   // Short rows end too soon to gain from it, so the rows after them are fetched.
   const bool is_long = pixels * int64_t{sizeof(S)} > 2 * kPrefetchBytes;
   const int64_t ahead = is_long ? kPrefetchBytes : kLanes<T> * from.stride * int64_t{sizeof(S)};
-  for_each_side<T, true>(channels, [&](int64_t c, int rows) ORTOPS_LAMBDA {
-    for_each_side<T, true>(pixels, [&](int64_t p, int columns) ORTOPS_LAMBDA {
-      move_tile<false, true>(from.data + c * from.stride + p, from.stride,
-                             to.data + p * to.stride + c, to.stride, rows, columns, ahead);
-    });
-  });
+  for_each_tile<T, true>(
+      channels, pixels, [&](int64_t c, int rows, int64_t p, int columns) ORTOPS_LAMBDA {
+        move_tile<false, true>(from.data + c * from.stride + p, from.stride,
+                               to.data + p * to.stride + c, to.stride, rows, columns, ahead);
+      });
 }
 
 template <class S, bool kAdds, class T = Compute<S>>
 void unpack(Matrix<const T> from, Matrix<S> to, int64_t channels, int64_t pixels) {
   if (!kAdds && pixels == 1 && to.stride == 1) return copy_run(from.data, to.data, channels);
-  for_each_side<T, !kAdds>(channels, [&](int64_t c, int columns) ORTOPS_LAMBDA {
-    for_each_side<T, !kAdds>(pixels, [&](int64_t p, int rows) ORTOPS_LAMBDA {
-      move_tile<kAdds, false>(from.data + p * from.stride + c, from.stride,
-                              to.data + c * to.stride + p, to.stride, rows, columns, 0);
-    });
-  });
+  for_each_tile<T, !kAdds>(
+      channels, pixels, [&](int64_t c, int columns, int64_t p, int rows) ORTOPS_LAMBDA {
+        move_tile<kAdds, false>(from.data + p * from.stride + c, from.stride,
+                                to.data + c * to.stride + p, to.stride, rows, columns, 0);
+      });
 }
 
 // Each tile's rows are joined in L1, and leave as runs, or as one if they follow each other.
