@@ -154,38 +154,45 @@ struct Pairs {
   Vec<float> second;
 };
 
-// The element at each lane's offset, and the one after it. One load fetches both.
-ORTOPS_INLINE Pairs load_pairs(const float* from, const uint32_t* offsets) {
-  // The shuffles below take two lanes from each vector in turn.
+// Fills two vectors with pairs of neighbouring elements, the k-th from offset_of(k). One load
+// fetches both.
+template <class Offset>
+ORTOPS_INLINE Pairs load_neighbours(const float* from, const Offset& offset_of) {
   const auto half = [&](int first) ORTOPS_LAMBDA {
     return xsimd::bitwise_cast<float>(from_lanes<double>([&](int k) ORTOPS_LAMBDA {
       double pair = 0;
-      memcpy(&pair, from + offsets[k / 2 * 4 + k % 2 + first], sizeof pair);
+      memcpy(&pair, from + offset_of(first + k), sizeof pair);
       return pair;
     }));
   };
-  const Vec<float> a = half(0);
-  const Vec<float> b = half(2);
+  return {half(0), half(kLanes<double>)};
+}
+
+template <class Offset>
+ORTOPS_INLINE Pairs load_neighbours(const Half* from, const Offset& offset_of) {
+  const Vec<float> pairs = from_lanes<float>([&](int k) ORTOPS_LAMBDA {
+    float pair = 0;
+    memcpy(&pair, from + offset_of(k), sizeof pair);
+    return pair;
+  });
+  Half halves[2 * kLanes<float>];
+  memcpy(halves, &pairs, sizeof halves);
+  return {load(halves), load(halves + kLanes<float>)};
+}
+
+// The element at each lane's offset, and the one after it.
+template <class S>
+ORTOPS_INLINE Pairs load_pairs(const S* from, const uint32_t* offsets) {
+  // The shuffles below take two lanes from each vector in turn.
+  const auto [a, b] = load_neighbours(from, [&](int pair) ORTOPS_LAMBDA {
+    const int k = pair % kLanes<double>;
+    return offsets[k / 2 * 4 + k % 2 + pair / kLanes<double> * 2];
+  });
 #ifdef ORTOPS_X86
   return {ORTOPS_X86(shuffle_ps)(a, b, 0x88), ORTOPS_X86(shuffle_ps)(a, b, 0xdd)};
 #else
   return {vuzp1q_f32(a, b), vuzp2q_f32(a, b)};
 #endif
-}
-
-ORTOPS_INLINE Pairs load_pairs(const Half* from, const uint32_t* offsets) {
-  const Vec<float> pairs = from_lanes<float>([&](int k) ORTOPS_LAMBDA {
-    float pair = 0;
-    memcpy(&pair, from + offsets[k], sizeof pair);
-    return pair;
-  });
-  const auto widened = [](Vec<uint32_t> bits) ORTOPS_LAMBDA {
-    Half halves[kLanes<float>];
-    bits.store_unaligned(&halves[0].bits);
-    return load(halves);
-  };
-  const auto bits = xsimd::bitwise_cast<uint32_t>(pairs);
-  return {widened(bits & 0xffffU), widened(bits >> 16)};
 }
 
 // Copies past the caches, which saves reading the lines that are about to be overwritten. Only
