@@ -28,7 +28,7 @@ demo: install
 	$(BIN)/python examples/demo.py $(if $(IMAGE),"$$IMAGE")
 
 test: install
-	$(BIN)/pytest
+	$(BIN)/pytest -n 2 --dist loadfile
 
 # Needs Debian's clang-19 and libclang-rt-19-dev, and micromamba.
 test-native: install

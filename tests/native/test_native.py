@@ -9,7 +9,7 @@ import pytest
 
 import ortops
 from support.cases import ROOT, Case, assert_outputs, load_golden
-from support.commands import run, run_pytest
+from support.commands import available_caps, run, run_pytest
 from support.driver import DriverRunner
 from support.models import make_model, node_of, value_info
 
@@ -25,13 +25,17 @@ def program(preset, name):
     return ROOT / "build" / preset / "tests" / "native" / name
 
 
-@pytest.mark.parametrize("cap", ["avx512", "avx2", "baseline"])
+def run_operator_suite(driver, **environment):
+    run_pytest("tests/operators", "-n", "2", f"--runner={driver}", **environment)
+
+
+@pytest.mark.parametrize("cap", available_caps())
 def test_the_cpu_kernels_under_address_and_undefined_behaviour_sanitizers(cap):
-    run_pytest("tests/operators", f"--runner={program('asan', 'driver')} 0 1", ORTOPS_MAX_ISA=cap)
+    run_operator_suite(f"{program('asan', 'driver')} 0 1", ORTOPS_MAX_ISA=cap)
 
 
 def test_the_cuda_kernels_on_the_host():
-    run_pytest("tests/operators", f"--runner={program('asan', 'driver')} 1 1")
+    run_operator_suite(f"{program('asan', 'driver')} 1 1")
 
 
 def test_the_shim_catches_a_planted_read_out_of_bounds(tmp_path):
@@ -93,9 +97,8 @@ def test_a_short_fuzzing_run(tmp_path):
 
 @pytest.mark.slow
 def test_neon_under_qemu():
-    run_pytest(
-        "tests/operators",
-        f"--runner=qemu-aarch64 -L /usr/aarch64-linux-gnu {program('aarch64', 'driver')} 0 1",
+    run_operator_suite(
+        f"qemu-aarch64 -L /usr/aarch64-linux-gnu {program('aarch64', 'driver')} 0 1",
     )
 
 

@@ -14,7 +14,7 @@ import pytest
 
 import ortops
 from support.cases import ROOT, assert_outputs, load_golden
-from support.commands import run_pytest
+from support.commands import available_caps, run_pytest
 from support.models import feeds, model_of, session_options
 
 GOLDEN = load_golden("RRoIAlign/mxnet_text_strip")
@@ -135,6 +135,6 @@ def test_an_unknown_instruction_set_is_an_error():
     assert 'ORTOPS_MAX_ISA is "avx3", but must be' in python(code, ORTOPS_MAX_ISA="avx3")
 
 
-@pytest.mark.parametrize("cap", ["avx2", "baseline"])
+@pytest.mark.parametrize("cap", available_caps()[1:])
 def test_the_operators_on_narrower_instruction_sets(cap):
     run_pytest("tests/operators", ORTOPS_MAX_ISA=cap)

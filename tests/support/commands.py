@@ -2,6 +2,7 @@ import os
 import subprocess
 import sys
 
+from ortops._schema import describe
 from support.cases import ROOT
 
 
@@ -23,3 +24,9 @@ def run_pytest(*arguments, python=(sys.executable,), **environment):
     # With the default capture, a sanitizer's report would be lost.
     options = "-q", "-x", "--capture=sys", "-p", "no:cacheprovider"
     return run(*python, "-m", "pytest", *options, *arguments, **environment)
+
+
+def available_caps():
+    """The values of ORTOPS_MAX_ISA that differ on this processor, starting with the default."""
+    caps, widest = ["avx512", "avx2", "baseline"], describe().instruction_set
+    return caps[caps.index(widest) :] if widest in caps else caps[-1:]
