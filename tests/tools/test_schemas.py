@@ -1,9 +1,12 @@
+import sys
+
 import numpy as np
 import onnx
 import pytest
 
 import ortops
 from support.cases import GOLDEN_NAMES, load_golden
+from support.commands import run
 from support.models import feeds, make_model, node_of, value_info
 
 
@@ -67,3 +70,14 @@ def test_an_omitted_output_does_not_count_as_present():
     inputs = [value_info(name, array, array.shape) for name, array in feeds(case).items()]
     model = onnx.shape_inference.infer_shapes(make_model([node], inputs, []), strict_mode=True)
     assert sizes(model.graph.value_info[0].type.tensor_type)[2:] == [7, 7]
+
+
+def test_the_first_export_of_a_process_can_follow_the_schemas():
+    code = """if True:
+        import ortops, torch
+        from ortops.export import RRoIAlign
+        ortops.register_schemas()
+        example = torch.ones(1, 2, 8, 8), torch.ones(1, 6) / 2
+        print(*torch.onnx.export(RRoIAlign(2).eval(), example).model.graph)
+    """
+    assert "ortops::RRoIAlign" in run(sys.executable, "-c", code)

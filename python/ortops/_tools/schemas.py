@@ -5,6 +5,9 @@ from collections.abc import Sequence
 from typing import Any
 
 import onnx
+
+# PyTorch's exporter imports this, which fails once two domains have an operator of one name.
+import onnx.reference
 from onnx import TypeProto, helper
 from onnx.defs import OpSchema
 
