@@ -61,6 +61,7 @@ def test_the_adapters_cuda_branch():
     assert "ok: reports a failed launch" in run(program("asan", "fake_runtime"))
 
 
+@pytest.mark.slow
 def test_a_build_without_cuda_says_how_to_get_it():
     runner = DriverRunner(f"{program('tsan', 'driver')} 1 1")
     with pytest.raises(ValueError, match="reinstall with ORTOPS_CUDA=ON"):
@@ -68,6 +69,7 @@ def test_a_build_without_cuda_says_how_to_get_it():
     runner.close()
 
 
+@pytest.mark.slow
 def test_concurrent_callers_under_thread_sanitizer():
     # Its shadow memory needs the address space to be laid out as it expects.
     run_pytest(
@@ -97,9 +99,7 @@ def test_a_short_fuzzing_run(tmp_path):
 
 @pytest.mark.slow
 def test_neon_under_qemu():
-    run_operator_suite(
-        f"qemu-aarch64 -L /usr/aarch64-linux-gnu {program('aarch64', 'driver')} 0 1",
-    )
+    run_operator_suite(f"qemu-aarch64 -L /usr/aarch64-linux-gnu {program('aarch64', 'driver')} 0 1")
 
 
 @pytest.mark.slow
