@@ -1,12 +1,9 @@
 """The shared library and the package around it."""
 
 import ctypes
-import os
 import re
 import shutil
 import subprocess
-import sys
-import textwrap
 from pathlib import Path
 
 import onnxruntime
@@ -14,7 +11,7 @@ import pytest
 
 import ortops
 from support.cases import ROOT, assert_outputs, load_golden
-from support.commands import available_caps, run_pytest
+from support.commands import available_caps, python, run_pytest
 from support.models import feeds, model_of, session_options
 
 GOLDEN = load_golden("RRoIAlign/mxnet_text_strip")
@@ -22,12 +19,6 @@ GOLDEN = load_golden("RRoIAlign/mxnet_text_strip")
 
 def assert_runs(session, golden=GOLDEN):
     assert_outputs(golden.case, session.run(None, feeds(golden.case)), golden.outputs)
-
-
-def python(code, **environment):
-    command = [sys.executable, "-I", "-c", textwrap.dedent(code)]
-    result = subprocess.run(command, capture_output=True, text=True, env=os.environ | environment)
-    return result.stdout + result.stderr
 
 
 def test_it_exports_only_its_entry_points():

@@ -1,6 +1,7 @@
 import os
 import subprocess
 import sys
+import textwrap
 
 from ortops._schema import describe
 from support.cases import ROOT
@@ -18,6 +19,12 @@ def run(*command, cwd=ROOT, **environment):
     )
     assert result.returncode == 0, result.stdout[-8000:]
     return result.stdout
+
+
+def python(code, **environment):
+    command = [sys.executable, "-I", "-c", textwrap.dedent(code)]
+    result = subprocess.run(command, capture_output=True, text=True, env=os.environ | environment)
+    return result.stdout + result.stderr
 
 
 def run_pytest(*arguments, python=(sys.executable,), **environment):

@@ -1,12 +1,10 @@
-import sys
-
 import numpy as np
 import onnx
 import pytest
 
 import ortops
 from support.cases import GOLDEN_NAMES, load_golden
-from support.commands import run
+from support.commands import python
 from support.models import feeds, make_model, node_of, value_info
 
 
@@ -73,11 +71,13 @@ def test_an_omitted_output_does_not_count_as_present():
 
 
 def test_the_first_export_of_a_process_can_follow_the_schemas():
-    code = """if True:
+    code = """
         import ortops, torch
         from ortops.export import RRoIAlign
         ortops.register_schemas()
         example = torch.ones(1, 2, 8, 8), torch.ones(1, 6) / 2
         print(*torch.onnx.export(RRoIAlign(2).eval(), example).model.graph)
     """
-    assert "ortops::RRoIAlign" in run(sys.executable, "-c", code)
+    output = python(code)
+    assert "ortops::RRoIAlign" in output
+    assert "Traceback" not in output
