@@ -32,7 +32,8 @@ def tables(schema: Schema) -> str:
     for item in schema.attributes:
         default = "optional" if item.default is None else f"default {item.default}"
         presence = "" if item.required else f"; {default}"
-        lines.append(f"| `{item.name}` | {item.expectation}{presence} | {item.doc} |")
+        names = " or ".join(f"`{name}`" for name in item.spellings)
+        lines.append(f"| {names} | {item.expectation}{presence} | {item.doc} |")
     return "\n".join(lines)
 
 

@@ -45,6 +45,7 @@ class Object {
 std::string json(const Attribute& attribute) {
   return Object()
       .add("name", attribute.name)
+      .add("aliases", attribute.aliases)
       .add("type", int(attribute.type))
       .add("doc", attribute.doc)
       .add("required", attribute.required)
@@ -64,12 +65,14 @@ std::string json(const Port& port) {
       .add("variadic", port.arity == Arity::kVariadic)
       .add("differentiable", port.differentiable)
       .add("any_layout", port.any_layout)
+      .add("full_precision", port.full_precision)
       .close();
 }
 
 std::string json(const Schema& schema) {
   return Object()
       .add("name", schema.name)
+      .add("aliases", schema.aliases)
       .add("doc", schema.doc)
       .add("domains", schema.domains)
       .add("feature_types", schema.feature_types)

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "core/error.h"
+#include "core/misspellings.h"
 
 namespace ortops {
 namespace {
@@ -47,6 +48,7 @@ bool is_valid_list(const Attribute& attribute, const AttributeValue& value) {
 AttributeValue with_declared_type(const Attribute& attribute, const AttributeValue& value) {
   const auto* integer = std::get_if<int64_t>(&value);
   if (integer && attribute.type == AttributeType::kFloat) return float(*integer);
+  if (integer && attribute.repeats_number) return std::vector<int64_t>(2, *integer);
   const auto* real = std::get_if<float>(&value);
   if (real && attribute.type == AttributeType::kInt && std::abs(*real) < 0x1p63F &&
       std::trunc(*real) == *real) {
@@ -56,6 +58,9 @@ AttributeValue with_declared_type(const Attribute& attribute, const AttributeVal
 }
 
 bool is_valid(const Attribute& attribute, const AttributeValue& value) {
+  if (!attribute.choices.empty()) {
+    return std::count(attribute.choices.begin(), attribute.choices.end(), value) != 0;
+  }
   switch (attribute.type) {
     case AttributeType::kInt: {
       const auto* integer = std::get_if<int64_t>(&value);
@@ -65,11 +70,8 @@ bool is_valid(const Attribute& attribute, const AttributeValue& value) {
       const auto* real = std::get_if<float>(&value);
       return real != nullptr && in_range(attribute, *real);
     }
-    case AttributeType::kString: {
-      const auto* text = std::get_if<std::string>(&value);
-      return text != nullptr &&
-             std::count(attribute.choices.begin(), attribute.choices.end(), *text) != 0;
-    }
+    case AttributeType::kString:
+      return std::holds_alternative<std::string>(value);
     case AttributeType::kInts:
       return is_valid_list<int64_t>(attribute, value);
     default:
@@ -79,6 +81,42 @@ bool is_valid(const Attribute& attribute, const AttributeValue& value) {
 
 std::string bound_to_string(double bound) {
   return bound == double(kMaxSize) ? "2^26" : concatenate(bound);
+}
+
+// Such as " from 0 to 3", or nothing.
+std::string range_to_string(const Attribute& attribute) {
+  if (!std::isfinite(attribute.low)) return "";
+  if (std::isfinite(attribute.high)) {
+    return concatenate(" from ", attribute.low, " to ", bound_to_string(attribute.high));
+  }
+  return concatenate(attribute.excludes_low ? " above " : " of at least ", attribute.low);
+}
+
+bool is_missing(const AttributeValue& value) {
+  return std::holds_alternative<std::monostate>(value);
+}
+
+// The value that a node gives under any of an attribute's spellings, or else the default.
+AttributeValue read(const Attribute& attribute, const Attributes::Lookup& lookup) {
+  const char* spelling = attribute.name;
+  AttributeValue value = with_declared_type(attribute, lookup(spelling));
+  for (const char* alias : attribute.aliases) {
+    if (!is_missing(value)) break;
+    value = with_declared_type(attribute, lookup(alias));
+    if (!is_missing(value)) spelling = alias;
+  }
+  if (is_missing(value)) {
+    for (const char* mistake : misspellings(attribute.name)) {
+      if (is_missing(lookup(mistake))) continue;
+      fail("attribute ", mistake, " is unknown; use ", attribute.name, " in its place");
+    }
+    value = attribute.fallback;
+  }
+  if (is_missing(value) ? attribute.required : !is_valid(attribute, value)) {
+    fail("attribute ", spelling, " is ", is_missing(value) ? "missing" : to_string(value),
+         ", but must be ", attribute.expectation());
+  }
+  return value;
 }
 
 }  // namespace
@@ -113,17 +151,28 @@ Attribute Attribute::items(size_t count) && {
   return std::move(*this);
 }
 
-Attribute Attribute::one_of(std::vector<std::string> names) && {
-  choices = std::move(names);
+Attribute Attribute::one_of(std::vector<AttributeValue> values) && {
+  choices = std::move(values);
+  return std::move(*this);
+}
+
+Attribute Attribute::also_spelt(std::vector<const char*> names) && {
+  aliases = std::move(names);
+  return std::move(*this);
+}
+
+Attribute Attribute::or_one_number() && {
+  repeats_number = true;
   return std::move(*this);
 }
 
 std::string Attribute::expectation() const {
   std::string text;
-  if (type == AttributeType::kString) {
-    for (const std::string& choice : choices) text += (text.empty() ? "" : " or ") + choice;
-    return text;
+  for (const AttributeValue& choice : choices) {
+    const auto* word = std::get_if<std::string>(&choice);
+    text += (text.empty() ? "" : " or ") + (word != nullptr ? *word : to_string(choice));
   }
+  if (!choices.empty()) return text;
   const bool whole = type == AttributeType::kInt || type == AttributeType::kInts;
   const char* noun = whole ? "whole number" : "finite number";
   if (type == AttributeType::kInt || type == AttributeType::kFloat) {
@@ -131,9 +180,7 @@ std::string Attribute::expectation() const {
   } else {
     text = concatenate("a list of ", length > 0 ? concatenate(length, ' ') : "", noun, 's');
   }
-  if (!std::isfinite(low)) return text;
-  if (std::isfinite(high)) return concatenate(text, " from ", low, " to ", bound_to_string(high));
-  return concatenate(text, excludes_low ? " above " : " of at least ", low);
+  return text + range_to_string(*this) + (repeats_number ? ", or one for both" : "");
 }
 
 Attribute int_attribute(const char* name, const char* doc) {
@@ -159,16 +206,11 @@ Attribute size_pair_attribute(const char* name, const char* doc) {
 Attributes::Attributes(const std::vector<Attribute>& declared, const Lookup& lookup) {
   std::string faults;
   for (const Attribute& attribute : declared) {
-    AttributeValue value = lookup(attribute.name);
-    if (std::holds_alternative<std::monostate>(value)) value = attribute.fallback;
-    const bool missing = std::holds_alternative<std::monostate>(value);
-    value = with_declared_type(attribute, value);
-    if (is_valid(attribute, value)) {
-      values_.emplace(attribute.name, std::move(value));
-    } else if (!missing || attribute.required) {
-      faults += concatenate(faults.empty() ? "" : "; ", "attribute ", attribute.name, " is ",
-                            missing ? "missing" : to_string(value), ", but must be ",
-                            attribute.expectation());
+    try {
+      AttributeValue value = read(attribute, lookup);
+      if (!is_missing(value)) values_.emplace(attribute.name, std::move(value));
+    } catch (const InvalidArgument& fault) {
+      faults += concatenate(faults.empty() ? "" : "; ", fault.what());
     }
   }
   if (!faults.empty()) fail(faults);

@@ -11,7 +11,9 @@
 namespace ortops {
 
 // A value of an ONNX attribute type that no operator takes, such as TENSOR.
-struct ForeignValue {};
+struct ForeignValue {
+  bool operator==(ForeignValue /*unused*/) const { return true; }
+};
 
 using AttributeValue = std::variant<std::monostate, int64_t, float, std::string,
                                     std::vector<int64_t>, std::vector<float>, ForeignValue>;
@@ -30,8 +32,11 @@ struct Attribute {
   double low = -std::numeric_limits<double>::infinity();
   double high = std::numeric_limits<double>::infinity();
   bool excludes_low = false;
-  size_t length = 0;  // Of a list, or 0 for any.
-  std::vector<std::string> choices = {};
+  size_t length = 0;                         // Of a list, or 0 for any.
+  std::vector<AttributeValue> choices = {};  // If there are any, it is one of them.
+  // Other spellings that exporters write.
+  std::vector<const char*> aliases = {};
+  bool repeats_number = false;  // A list of two may come as the one number that both are.
 
   Attribute optional() &&;
   Attribute defaults_to(AttributeValue value) &&;
@@ -39,7 +44,9 @@ struct Attribute {
   Attribute at_least(double least) &&;
   Attribute positive() &&;
   Attribute items(size_t count) &&;
-  Attribute one_of(std::vector<std::string> names) &&;
+  Attribute one_of(std::vector<AttributeValue> values) &&;
+  Attribute also_spelt(std::vector<const char*> names) &&;
+  Attribute or_one_number() &&;
 
   // Such as "a whole number from 0 to 3".
   std::string expectation() const;

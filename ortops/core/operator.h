@@ -31,11 +31,14 @@ struct Port {
   Arity arity = Arity::kRequired;
   bool differentiable = false;  // An input that has a gradient.
   bool any_layout = false;      // An input that may be channels-last, or an output that follows it.
+  // An input of positions or scores, which a change of the model's precision must not round.
+  bool full_precision = type == PortType::kGeometry;
 
   Port optional() const { return with(&Port::arity, Arity::kOptional); }
   Port variadic() const { return with(&Port::arity, Arity::kVariadic); }
   Port with_gradient() const { return with(&Port::differentiable, true); }
   Port in_any_layout() const { return with(&Port::any_layout, true); }
+  Port at_full_precision() const { return with(&Port::full_precision, true); }
 
  private:
   template <class T>
@@ -86,6 +89,7 @@ struct Schema {
   using Factory = std::unique_ptr<Operator> (*)(const Attributes&, size_t output_count);
 
   const char* name = nullptr;
+  std::vector<const char*> aliases;  // Other names, which exporters write only with no domain.
   const char* doc = nullptr;
   std::vector<const char*> domains;  // Exporters write the first.
   std::vector<DType> feature_types = {DType::kFloat32, DType::kFloat16, DType::kFloat64};

@@ -116,16 +116,18 @@ class DeformConv final : public DelegatedOperator {
 
 Schema convolution_schema(const char* name, const char* doc) {
   Schema schema = delegated_schema(name, doc, "M");
-  schema.inputs.push_back({"offset",
-                           PortType::kFeature,
-                           {"N", "2DK", "Ho", "Wo"},
-                           "y and x for each of D offset groups and K taps."});
+  schema.inputs.push_back(Port{"offset",
+                               PortType::kFeature,
+                               {"N", "2DK", "Ho", "Wo"},
+                               "y and x for each of D offset groups and K taps."}
+                              .at_full_precision());
   schema.attributes = {
-      size_pair_attribute("stride", "Down and across."),
-      size_pair_attribute("padding", "[h,w], or [h,h,w,w].").at_least(0).items(0),
-      size_pair_attribute("dilation", "Down and across."),
+      size_pair_attribute("stride", "Down and across.").or_one_number(),
+      size_pair_attribute("padding", "[h,w], or [h,h,w,w].").at_least(0).items(0).or_one_number(),
+      size_pair_attribute("dilation", "Down and across.").or_one_number(),
       size_attribute("groups", "Groups of channels, as in Conv."),
-      size_attribute("deform_groups", "D: groups of input channels that share offsets.")};
+      size_attribute("deform_groups", "D: groups of input channels that share offsets.")
+          .also_spelt({"deformable_groups"})};
   return schema;
 }
 

@@ -43,7 +43,8 @@ class GridSampler final : public DelegatedOperator {
 Schema grid_sampler_schema() {
   Schema schema = delegated_schema("grid_sampler", "PyTorch's grid_sample.", "C");
   schema.inputs.push_back(
-      {"grid", PortType::kFeature, {"N", "Ho", "Wo", "2"}, "x and y; the map spans -1 to 1."});
+      Port{"grid", PortType::kFeature, {"N", "Ho", "Wo", "2"}, "x and y; the map spans -1 to 1."}
+          .at_full_precision());
   schema.attributes = {
       int_attribute("interpolation_mode", "0 bilinear, 1 nearest, 2 bicubic.").between(0, 2),
       int_attribute("padding_mode", "0 zeros, 1 border, 2 reflection.").between(0, 2),

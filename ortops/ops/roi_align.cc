@@ -24,12 +24,13 @@ Schema align_schema(Attribute own) {
   Schema schema;
   schema.domains = openmmlab_domains();
   schema.outputs = {pooled_port("output_height", "output_width")};
-  schema.attributes = {height_attribute("output_height"),
-                       width_attribute("output_width"),
-                       scale_attribute(),
-                       sampling_ratio_attribute(),
-                       aligned_attribute(),
-                       std::move(own)};
+  schema.attributes = {
+      height_attribute("output_height").also_spelt({"aligned_height"}),
+      width_attribute("output_width").also_spelt({"aligned_width", "aligned_weight"}),
+      scale_attribute(),
+      sampling_ratio_attribute(),
+      aligned_attribute(),
+      std::move(own)};
   return schema;
 }
 
@@ -37,9 +38,11 @@ Schema align_schema(Attribute own) {
 
 Schema roi_align_schema() {
   Schema schema =
-      align_schema(Attribute{"mode", AttributeType::kString, "How a bin's samples combine."}.one_of(
-          {"avg", "max"}));
+      align_schema(Attribute{"mode", AttributeType::kString, "How a bin's samples combine."}
+                       .one_of({std::string("avg"), std::string("max")})
+                       .also_spelt({"pool_mode"}));
   schema.name = "MMCVRoiAlign";
+  schema.aliases = {"MMCVRoIAlign"};
   schema.doc = "The mean or the maximum of bilinear samples in each bin of a box.";
   schema.inputs = {features_port(), upright_rois_port()};
   schema.create = create<RoiAlign<BoxStyle::kCorners>>;

@@ -68,8 +68,9 @@ Schema roi_pool_schema() {
       height_attribute("pooled_h").defaults_to(int64_t{1}),
       width_attribute("pooled_w").defaults_to(int64_t{1}),
       scale_attribute().defaults_to(1.0F),
-      Attribute{"order", AttributeType::kString, "The layout of X."}.one_of({"NCHW"}).defaults_to(
-          std::string("NCHW")),
+      Attribute{"order", AttributeType::kString, "The layout of X."}
+          .one_of({std::string("NCHW")})
+          .defaults_to(std::string("NCHW")),
       flag_attribute("is_test", "1 forbids argmaxes, as in Caffe2.").defaults_to(int64_t{0}),
   };
   schema.create = [](const Attributes& attributes, size_t outputs) -> std::unique_ptr<Operator> {

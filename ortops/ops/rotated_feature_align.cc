@@ -5,14 +5,23 @@
 namespace ortops {
 namespace {
 
+// The original reads the boxes as one run of memory, and R3Det gives them as rows.
+void check_one_box_for_each_cell(const Shape& x, const Shape& boxes) {
+  const auto times = [](int64_t a, int64_t b) {
+    return is_known(a) && is_known(b) ? a * b : kUnknown;
+  };
+  const int64_t cells = times(x[2], x[3]);
+  if (matches(boxes, {x[0], x[2], x[3], 5}) || matches(boxes, {x[0], cells, 5}) ||
+      matches(boxes, {times(x[0], cells), 5}))
+    return;
+  fail("boxes has shape ", to_string(boxes),
+       ", but must be [N,H,W,5], [N,H*W,5] or [N*H*W,5], with N, H and W as in X, ", to_string(x));
+}
+
 class RotatedFeatureAlign final : public Operator {
  public:
   explicit RotatedFeatureAlign(const Attributes& attributes)
-      : sampling_{attributes.size("points"), attributes.real("spatial_scale")} {
-    if (sampling_.points != 1 && sampling_.points != 5) {
-      fail("attribute points is ", sampling_.points, ", but must be 1 or 5");
-    }
-  }
+      : sampling_{attributes.size("points"), attributes.real("spatial_scale")} {}
 
   std::vector<Shape> infer(const Tensors& inputs) const override {
     const Shape& shape = inputs[0].shape;
@@ -22,6 +31,7 @@ class RotatedFeatureAlign final : public Operator {
       fail("X has shape ", to_string(shape),
            ", but its sides are limited to 2^24, and its planes to 2^31 - 1");
     }
+    check_one_box_for_each_cell(shape, inputs[1].shape);
     return {shape};
   }
 
@@ -41,11 +51,14 @@ Schema rotated_feature_align_schema() {
   schema.doc = "R3Det's refinement: each cell adds bilinear samples from its own box.";
   schema.domains = openmmlab_domains();
   schema.inputs = {features_port(),
-                   {"boxes", PortType::kGeometry, {"N", "H", "W", "5"}, "cy, cx, w, h, radians."}};
+                   {"boxes",
+                    PortType::kGeometry,
+                    {},
+                    "[N,H,W,5], [N,H*W,5] or [N*H*W,5] of cy, cx, w, h, radians."}};
   schema.outputs = {{"Y", PortType::kFeature, {"N", "C", "H", "W"}, "X plus the samples."}};
-  schema.attributes = {
-      scale_attribute(),
-      int_attribute("points", "1 samples the centre; 5, the corners too.").between(1, 5)};
+  schema.attributes = {scale_attribute(),
+                       int_attribute("points", "1 samples the centre; 5, the corners too.")
+                           .one_of({int64_t{1}, int64_t{5}})};
   schema.create = create<RotatedFeatureAlign>;
   return schema;
 }

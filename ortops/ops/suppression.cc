@@ -117,13 +117,18 @@ Schema per_class_schema(const char* name, const char* doc, Schema::Factory facto
   return schema;
 }
 
+// Rounding any input changes which boxes are kept.
+Port input_port(const char* name, std::vector<const char*> dimensions, const char* doc) {
+  return Port{name, PortType::kFeature, std::move(dimensions), doc}.at_full_precision();
+}
+
 std::vector<Port> one_class_inputs() {
-  return {{"boxes", PortType::kFeature, {"N", "4"}, "x1, y1, x2, y2."},
-          {"scores", PortType::kFeature, {"N"}, "One for each box."}};
+  return {input_port("boxes", {"N", "4"}, "x1, y1, x2, y2."),
+          input_port("scores", {"N"}, "One for each box.")};
 }
 
 Port class_scores_port() {
-  return {"scores", PortType::kFeature, {"B", "classes", "N"}, "One for each class and box."};
+  return input_port("scores", {"B", "classes", "N"}, "One for each class and box.");
 }
 
 Port kept_port() { return {"indices", PortType::kInt64, {"K"}, "The boxes kept, best first."}; }
@@ -163,9 +168,8 @@ Schema nms_rotated_schema() {
   Schema schema = per_class_schema("NMSRotated",
                                    "Greedy suppression of rotated boxes, for each image and class.",
                                    create<NmsRotated>);
-  schema.inputs = {
-      {"boxes", PortType::kFeature, {"B", "N", "5"}, "cx, cy, w, h, radians clockwise."},
-      class_scores_port()};
+  schema.inputs = {input_port("boxes", {"B", "N", "5"}, "cx, cy, w, h, radians clockwise."),
+                   class_scores_port()};
   schema.outputs = {{"indices", PortType::kInt64, {"K", "3"}, "Image, class, box."}};
   schema.attributes = {iou_attribute(),
                        float_attribute("score_threshold", "Only boxes that score more take part.")};
@@ -175,10 +179,9 @@ Schema nms_rotated_schema() {
 Schema nms_match_schema() {
   Schema schema = per_class_schema(
       "NMSMatch", "Which box suppresses which, for each image and class.", create<NmsMatch>);
-  schema.inputs = {{"boxes", PortType::kFeature, {"B", "N", "4"}, "x1, y1, x2, y2."},
-                   class_scores_port(),
-                   {"iou_threshold", PortType::kFeature, {}, "One number."},
-                   {"score_threshold", PortType::kFeature, {}, "One number."}};
+  schema.inputs = {input_port("boxes", {"B", "N", "4"}, "x1, y1, x2, y2."), class_scores_port(),
+                   input_port("iou_threshold", {}, "One number."),
+                   input_port("score_threshold", {}, "One number.")};
   schema.outputs = {
       {"indices", PortType::kInt64, {"K", "4"}, "Image, class, kept box, suppressed box."}};
   return schema;

@@ -40,21 +40,28 @@ class Port:
     variadic: bool
     differentiable: bool
     any_layout: bool
+    full_precision: bool
 
 
 @dataclass(frozen=True)
 class Attribute:
     name: str
+    aliases: list[str]
     type: AttributeType
     doc: str
     required: bool
     default: object
     expectation: str
 
+    @property
+    def spellings(self) -> list[str]:
+        return [self.name, *self.aliases]
+
 
 @dataclass(frozen=True)
 class Schema:
     name: str
+    aliases: list[str]  # Exporters write these only with no domain.
     doc: str
     domains: list[str]
     feature_types: list[DType]

@@ -96,9 +96,10 @@ class Generator {
     const auto type = AttributeType(item.type);
     if (type == AttributeType::kString) {
       const auto& choices = declared.choices;
-      const std::string text = choices.empty() || rarely()
-                                   ? input_.ConsumeRandomLengthString(50)
-                                   : choices[size_t(between(0, int64_t(choices.size()) - 1))];
+      const std::string text =
+          declared.type != type || rarely()
+              ? input_.ConsumeRandomLengthString(50)
+              : std::get<std::string>(choices[size_t(between(0, int64_t(choices.size()) - 1))]);
       return {item.name, item.type, int32_t(text.size()), {text.begin(), text.end()}};
     }
     if (type == AttributeType::kInts) item.count = rarely() ? int32_t(between(0, 5)) : 2;
@@ -135,8 +136,10 @@ class Generator {
                                                   : dtypes.back());
     tensor.channels_last = port.any_layout ? input_.ConsumeBool() : rarely();
     std::vector<const char*> names = port.dimensions;
-    if (names.empty() && port.type == ortops::PortType::kGeometry)
-      names = {"R", "2K", "part_h", "part_w"};
+    if (names.empty() && port.type == ortops::PortType::kGeometry) {
+      names = port.differentiable ? std::vector{"R", "2K", "part_h", "part_w"}
+                                  : std::vector{"N", "H", "W", "5"};
+    }
     if (names.empty() || rarely())
       names.assign(size_t(between(0, 3)), input_.ConsumeBool() ? "1" : "W*");
     for (const char* name : names) tensor.shape.push_back(size(name));

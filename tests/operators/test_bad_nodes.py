@@ -44,7 +44,8 @@ def test_an_attribute_of_another_type_never_becomes_the_default(runner, op, name
     is_list = declared.type in (AttributeType.INTS, AttributeType.FLOATS)
     for value in [
         "two",
-        2 if is_list else [2, 2],
+        0.5 if is_list else [2, 2],
+        *([2] if is_list and "one for both" not in declared.expectation else []),
         *([0.5] if declared.type == AttributeType.INT else []),
     ]:
         assert_refused(
@@ -70,6 +71,35 @@ def test_whole_numbers_may_come_as_either_type(runner):
     assert_outputs(
         case, runner.forward(case.but(spatial_scale=2, sampling_ratio=3.0)), runner.forward(case)
     )
+
+
+@pytest.mark.parametrize(
+    ("op", "name", "mistake"),
+    [
+        ("RoIPool", "spatial_scale", "spatial_scales"),
+        ("RoIPool", "pooled_h", "pooled_height"),
+        ("RoIPool", "pooled_w", "output_width"),
+        ("RoIPool", "pooled_w", "pooled_shape"),
+        ("RRoIAlign", "sampling_ratio", "sample_num"),
+        ("RRoIAlign", "pooled_h", "pooled_size"),
+        ("DeformablePSROIPool", "sample_per_part", "sampling_ratio"),
+        ("DeformablePSROIPool", "trans_std", "gamma"),
+        ("DeformablePSROIPool", "output_dim", "output_channels"),
+        ("DeformablePSROIPool", "part_size", "part_h"),
+        ("DeformablePSROIPool", "group_size", "group_width"),
+        ("MultiScaleRoIAlign", "canonical_scale", "finest_scale"),
+        ("MultiScaleRoIAlign", "aligned", "coordinate_transformation_mode"),
+        ("MultiScaleRoIAlignRotated", "finest_scale", "canonical_scale"),
+    ],
+)
+def test_a_misspelt_attribute_never_becomes_the_default(runner, op, name, mistake):
+    case = example(op).but(**{name: None, mistake: 2})
+    assert_refused(runner, case, f"attribute {mistake} is unknown; use {name} in its place")
+
+
+def test_a_misspelt_attribute_is_harmless_beside_the_right_one(runner):
+    case = example("RoIPool")
+    assert_outputs(case, runner.forward(case.but(spatial_scales=9.0)), runner.forward(case))
 
 
 @pytest.mark.parametrize("op", [op for op in SCHEMAS if SCHEMAS[op].inputs[0].dimensions])
@@ -125,6 +155,7 @@ SAMPLER = example("grid_sampler")
         (example("MMCVDeformRoIPool").with_input(2, zeros(1, 2, 1, 1)), "offset has shape"),
         (example("MMCVRotatedFeatureAlign").but(points=3), "points is 3, but must be 1 or 5"),
         (example("MMCVRotatedFeatureAlign").with_input(1, zeros(9, 9, 9, 5)), "as in X"),
+        (example("MMCVRotatedFeatureAlign").with_input(1, zeros(9, 5)), "[N*H*W,5], with N, H"),
         (example("MultiScaleRoIAlign").but(spatial_scales=[1.0] * 9), "one for each of the 9"),
         (example("MultiScaleRoIAlign").but(spatial_scales=[1.0] * 17), "the limit is 16"),
         (example("SoftNonMaxSuppression").but(method=2, sigma=0.0), "sigma is 0"),

@@ -2,6 +2,7 @@ import pytest
 
 from support import reference
 from support.cases import GOLDEN_NAMES, GRADIENT_NAMES, assert_close, assert_outputs, load_golden
+from support.openmmlab_forms import FORMS, load_form
 
 
 @pytest.mark.parametrize("name", GOLDEN_NAMES)
@@ -10,6 +11,12 @@ def test_outputs(runner, name):
     got = runner.forward(golden.case)
     assert [output.dtype for output in got] == [output.dtype for output in golden.outputs]
     assert_outputs(golden.case, got, golden.outputs)
+
+
+@pytest.mark.parametrize("name", FORMS)
+def test_what_other_releases_export(runner, name):
+    golden = load_form(name)
+    assert_outputs(golden.case, runner.forward(golden.case), golden.outputs)
 
 
 @pytest.mark.parametrize("name", GRADIENT_NAMES)

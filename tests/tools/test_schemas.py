@@ -6,6 +6,7 @@ import ortops
 from support.cases import GOLDEN_NAMES, load_golden
 from support.commands import python
 from support.models import feeds, make_model, node_of, value_info
+from support.openmmlab_forms import FORMS, load_form
 
 
 @pytest.fixture(autouse=True)
@@ -39,6 +40,16 @@ def test_the_checker_accepts_and_inference_predicts_each_golden_file(name):
         assert found.elem_type == onnx.helper.np_dtype_to_tensor_dtype(output.dtype)
         assert sizes(found)[first:] == list(output.shape[first:])
         assert found.shape.dim[0].HasField("dim_value") != first
+
+
+@pytest.mark.parametrize("name", FORMS)
+def test_inference_reads_what_other_releases_export(name):
+    golden = load_form(name)
+    model, (y,) = inferred(golden.case, [array.shape for array in golden.case.inputs])
+    assert sizes(y) == list(golden.outputs[0].shape)
+    # An onnx schema can give an attribute only one type.
+    if not name.startswith("functional"):
+        onnx.checker.check_model(model, full_check=True)
 
 
 def test_symbols_pass_through():

@@ -60,7 +60,8 @@ def infer_types(node: Node, types: Sequence[TypeProto | None]) -> list[TypeProto
 
 
 def _infer(schema: Schema, context: Any) -> None:
-    given = {item.name: context.get_attribute(item.name) for item in schema.attributes}
+    names = [name for item in schema.attributes for name in item.spellings]
+    given = {name: context.get_attribute(name) for name in names}
     attributes = {name: helper.get_attribute_value(found) for name, found in given.items() if found}
     types = [context.get_input_type(index) for index in range(context.get_num_inputs())]
     try:
@@ -101,12 +102,14 @@ def _op_schema(schema: Schema, domain: str) -> OpSchema:
         type_constraints=[(name, allowed, "") for name in sorted(names)],
         attributes=[
             OpSchema.Attribute(
-                item.name,
+                name,
                 getattr(OpSchema.AttrType, item.type.name),
                 item.doc,
-                required=item.required,
+                # Inference finds that all of several spellings are missing.
+                required=item.required and not item.aliases,
             )
             for item in schema.attributes
+            for name in item.spellings
         ],
     )
     result.set_type_and_shape_inference_function(functools.partial(_infer_or_fail, schema))
