@@ -67,6 +67,12 @@ ORTOPS_INLINE bool is_finite(T value) {
   return magnitude(value) <= -lowest_finite<T>();
 }
 
+// Brings an overflow back to the nearest finite number.
+template <class T>
+ORTOPS_INLINE T saturated(T value) {
+  return clamped(value, lowest_finite<T>(), -lowest_finite<T>());
+}
+
 ORTOPS_INLINE int64_t ceil_div(int64_t a, int64_t b) { return (a + b - 1) / b; }
 ORTOPS_INLINE int64_t round_up(int64_t a, int64_t b) { return ceil_div(a, b) * b; }
 

@@ -32,6 +32,9 @@ Interval cells_read(const MapAxis<T>& axis, Extent<T> positions) {
 template <class T>
 Rect rect_read(const SampledMap<T>& map, const Placement<T>* rotation, Extent<T> u, Extent<T> v) {
   if (rotation == nullptr) return {cells_read(map.x, u), cells_read(map.y, v)};
+  // An infinity would turn into NaN, and bound nothing.
+  u = {saturated(u.low), saturated(u.high)};
+  v = {saturated(v.low), saturated(v.high)};
   const auto over_corners = [&](const auto& coordinate) {
     const Extent<T> near = extent_of(coordinate(u.low, v.low), coordinate(u.high, v.low));
     const Extent<T> far = extent_of(coordinate(u.low, v.high), coordinate(u.high, v.high));

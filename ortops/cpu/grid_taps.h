@@ -59,7 +59,8 @@ class GridTaps {
     const T across = magnitude(grid.u.within(grid.u.count - 1) - grid.u.within(0));
     const T down = magnitude(grid.v.within(grid.v.count - 1) - grid.v.within(0));
     const auto side = [&](T cos, T sin) {
-      return int(lesser(across * magnitude(cos) + down * magnitude(sin), T(kMaxMergedSide))) + 3;
+      // In this order, NaN gives the limit.
+      return int(lesser(T(kMaxMergedSide), across * magnitude(cos) + down * magnitude(sin))) + 3;
     };
     const int columns = side(grid.placement.cos, grid.placement.sin);
     const int rows = side(grid.placement.sin, grid.placement.cos);

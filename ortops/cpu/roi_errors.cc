@@ -6,8 +6,8 @@
 
 namespace ortops::cpu {
 
-void reject_box(RoiFault fault, const char* name, const Tensor& boxes, int64_t row, int64_t images,
-                float scale) {
+void reject_box(RoiFault fault, const char* name, const Tensor& boxes, int64_t row,
+                int64_t images) {
   Shape place(boxes.shape.size() - 1);
   int64_t rest = row;
   for (size_t axis = place.size(); axis-- > 0; rest /= boxes.shape[axis]) {
@@ -32,9 +32,7 @@ void reject_box(RoiFault fault, const char* name, const Tensor& boxes, int64_t r
   }
   if (fault == RoiFault::kNotFinite) fail(label, " is (", fields, "), but must be finite");
   if (fault == RoiFault::kTooFar) {
-    fail(label, " is (", fields, "), which ",
-         scale == 1 ? "" : concatenate("after scaling by ", scale, ' '),
-         "has a coordinate or side beyond the limit of 2^30");
+    fail(label, " is (", fields, "), which has a coordinate or side beyond the limit of 2^30");
   }
   fail(label, " is (", fields, "), which needs more than the limit of 2^26 sample points");
 }

@@ -9,16 +9,21 @@ namespace ortops::cpu {
 
 // `row` counts through all the axes of `boxes` but the last.
 [[noreturn]] void reject_box(RoiFault fault, const char* name, const Tensor& boxes, int64_t row,
-                             int64_t images, float scale);
+                             int64_t images);
 
 // For boxes that have no batch index.
 template <class T>
-void check_boxes(const Tensor& boxes, float scale) {
+void check_boxes(const Tensor& boxes, bool limits_coordinates) {
   const int64_t columns = boxes.shape.back();
   const Reals<T> values = reals<T>(boxes);
   for (int64_t row = 0, rows = boxes.size() / columns; row < rows; ++row) {
-    const RoiFault fault = read_box(values, row * columns, columns == 5, T(scale)).fault;
-    if (fault != RoiFault::kNone) reject_box(fault, "boxes", boxes, row, 0, scale);
+    const Box<T> box = read_box(values, row * columns, columns == 5);
+    if (box.fault != RoiFault::kNone) reject_box(box.fault, "boxes", boxes, row, 0);
+    for (const T length : box.lengths) {
+      if (limits_coordinates && magnitude(length) > T(kMaxCoordinate)) {
+        reject_box(RoiFault::kTooFar, "boxes", boxes, row, 0);
+      }
+    }
   }
 }
 

@@ -38,8 +38,7 @@ class RoiGrids {
                    });
     for (int64_t row = 0; row < rows_; ++row) {
       if (grids_[row].fault == RoiFault::kNone) continue;
-      reject_box(grids_[row].fault, "rois", job.rois, row, job.maps[0].shape[0],
-                 job.scales[size_t(levels_[row])]);
+      reject_box(grids_[row].fault, "rois", job.rois, row, job.maps[0].shape[0]);
     }
   }
 
@@ -87,8 +86,7 @@ class RoiGrids {
     return {slice, source(slice), rect, costs};
   }
 
-  std::vector<Footprint> footprints(size_t of_level) const {
-    const SampledMap<T> sampled = map(of_level);
+  std::vector<Footprint> footprints(size_t of_level, const SampledMap<T>& sampled) const {
     std::vector<Footprint> footprints;
     footprints.reserve(size_t(slices()));
     for (int64_t slice = 0; slice < slices(); ++slice) {

@@ -29,7 +29,7 @@ class WindowedRois {
     });
     for (int64_t row = 0; row < size(); ++row) {
       if (rois_[row].fault == RoiFault::kNone) continue;
-      reject_box(rois_[row].fault, "rois", job.rois, row, map_.images, pooling_.spatial_scale);
+      reject_box(rois_[row].fault, "rois", job.rois, row, map_.images);
     }
   }
 

@@ -10,7 +10,7 @@ template <class S, class T = Compute<S>>
 void scatter(const SampleJob& job, const RoiGrids<T>& grids, size_t level, const S* dy,
              const Tensor& dx, Context& context) {
   const BlockSource<T> map(view_for(job, dx), dx.as<T>(), true);
-  std::vector<Footprint> footprints = grids.footprints(level);
+  std::vector<Footprint> footprints = grids.footprints(level, grids.map(level));
   for_each_pass(grids, map, map.plan(footprints), dy, context, [&](auto pass) {
     using Worker = ScatterWorker<typename decltype(pass)::Pooled, typename decltype(pass)::Taps>;
     const auto make_worker = [&] {
@@ -25,11 +25,12 @@ void scatter(const SampleJob& job, const RoiGrids<T>& grids, size_t level, const
 template <class S, class Pass, class T = Compute<S>>
 class SlopeWorker final : public PieceWorker<S> {
  public:
-  // `sums` is [slices, bins].
-  SlopeWorker(const Pass& pass, const SampledMap<T>& map, Point<double>* sums, Context& context)
+  // `slopes` has the derivatives of the axes of `map`. `sums` is [slices, bins].
+  SlopeWorker(const Pass& pass, const SampledMap<T>& map, const SampledMap<T>& slopes,
+              Point<double>* sums, Context& context)
       : pass_(pass),
-        along_x_(pass.make_taps(sloped(map, &SampledMap<T>::x)), false, pass.shape, context),
-        along_y_(pass.make_taps(sloped(map, &SampledMap<T>::y)), false, pass.shape, context),
+        along_x_(pass.make_taps({slopes.x, map.y, {}}), false, pass.shape, context),
+        along_y_(pass.make_taps({map.x, slopes.y, {}}), false, pass.shape, context),
         gradients_(context, pass.shape),
         sums_(sums) {}
 
@@ -51,11 +52,6 @@ class SlopeWorker final : public PieceWorker<S> {
   }
 
  private:
-  static SampledMap<T> sloped(SampledMap<T> map, MapAxis<T> SampledMap<T>::* axis) {
-    (map.*axis).slope = 1;
-    return map;
-  }
-
   const Pass& pass_;
   Gatherer<S, typename Pass::Taps> along_x_;
   Gatherer<S, typename Pass::Taps> along_y_;
@@ -69,10 +65,14 @@ void add_offset_gradient(const SampleJob& job, const RoiGrids<T>& grids, const S
   const Sampling& sampling = job.sampling;
   std::vector<Point<double>> sums(size_t(grids.slices() * sampling.bins()));
   const BlockSource<S> map(view_for(job, job.maps[0]), job.maps[0].as<S>());
-  std::vector<Footprint> footprints = grids.footprints(0);
+  const SampledMap<T> values = grids.map(0);
+  const SampledMap<T> slopes{
+      values.x.derivative(sampling.pixel_slope), values.y.derivative(sampling.pixel_slope), {}};
+  // The slope on a pixel can read one that the value does not.
+  std::vector<Footprint> footprints = grids.footprints(0, slopes);
   for_each_pass(grids, map, map.plan(footprints), dy, context, [&](auto pass) {
     const auto make_worker = [&] {
-      return std::make_unique<SlopeWorker<S, decltype(pass)>>(pass, grids.map(0), sums.data(),
+      return std::make_unique<SlopeWorker<S, decltype(pass)>>(pass, values, slopes, sums.data(),
                                                               context);
     };
     read_map_in_order<S>(pass.map, pass.regions, {pass.shape.bins, true, make_worker}, context);

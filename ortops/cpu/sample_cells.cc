@@ -105,7 +105,7 @@ std::vector<Footprint> band_footprints(const CellSampleJob& job, Context& contex
       footprints[size_t(band)] = {band, band / bands, rect, tap_costs(double(count), taps_of(job))};
     }
   });
-  if (doubtful) check_boxes<T>(job.boxes, job.sampling.spatial_scale);
+  if (doubtful) check_boxes<T>(job.boxes, /*limits_coordinates=*/false);
   return footprints;
 }
 

@@ -17,7 +17,7 @@ using Indices = std::vector<int64_t>;
 
 template <class Box, class... Settings>
 std::vector<Box> checked_boxes(const Tensor& boxes, Settings... settings) {
-  check_boxes<float>(boxes, 1);
+  check_boxes<float>(boxes, /*limits_coordinates=*/true);
   const int64_t columns = boxes.shape.back();
   std::vector<Box> parsed;
   parsed.reserve(size_t(boxes.size() / columns));

@@ -190,9 +190,9 @@ __global__ void __launch_bounds__(kBlock, 1)
   T shares[kChannels] = {};
   bin.read_shares(shares);
   for (int axis = 0; axis < 2; ++axis) {
-    MapAxes<T> sloped = bin.map;
-    sloped.x.slope = T(1 - axis);
-    sloped.y.slope = T(axis);
+    const PixelSlope on_pixels = job.sampling.pixel_slope;
+    const MapAxes<T> sloped{axis == 0 ? bin.map.x.derivative(on_pixels) : bin.map.x,
+                            axis == 1 ? bin.map.y.derivative(on_pixels) : bin.map.y};
     Sum slopes[kChannels] = {};
     bin.gather(sloped, slopes);
     T sum = 0;

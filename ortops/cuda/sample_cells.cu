@@ -21,7 +21,7 @@ __global__ void __launch_bounds__(kBlock) add_box_samples(CellArguments<S> job) 
   const Item item = job.items.own();
   if (item.channels == 0) return;
   const int64_t first = (item.roi * job.items.bins + item.bin) * 5;
-  if (read_box(job.boxes, first, true, T(job.sampling.spatial_scale)).fault != RoiFault::kNone) {
+  if (read_box(job.boxes, first, true).fault != RoiFault::kNone) {
     return write(job.y, job.items, item, [](int) { return NAN; });
   }
   const CellBox<T> box = cell_box<T>(

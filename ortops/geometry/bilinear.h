@@ -10,9 +10,15 @@ namespace ortops {
 template <class V>
 struct AxisTaps {
   V low;
-  V high;  // Equal to `low` on a cell centre, so that no other cell is read.
+  V high;  // Equal to `low` where it has no weight, so that no other cell is read.
   V low_weight;
   V high_weight;
+};
+
+// Interpolation has a corner on each pixel, so the derivative there is an operator's convention.
+enum class PixelSlope : int32_t {
+  kZero,         // R-FCN's.
+  kTowardsNext,  // mmcv's: that of the stretch to the next pixel.
 };
 
 // One axis of a feature map. Samples up to a margin outside the outer cell centres are clamped.
@@ -21,7 +27,13 @@ struct MapAxis {
   T near_limit;
   T far_limit;
   T last;
-  T slope = 0;  // 1 gives the weights of the derivative along this axis, in place of the value's.
+  bool differentiates = false;
+  PixelSlope pixel_slope = PixelSlope::kZero;
+
+  // Its weights give the derivative along this axis, in place of the value.
+  ORTOPS_INLINE MapAxis derivative(PixelSlope on_pixels) const {
+    return {near_limit, far_limit, last, true, on_pixels};
+  }
 
   // A float can count on from any cell only well below 2^24.
   ORTOPS_INLINE bool numbers_every_cell() const { return last < T(1 << 23); }
@@ -45,10 +57,13 @@ struct MapAxis {
     const V inside = clamp(position);
     const V low = floor(inside);
     const V fraction = inside - low;
-    // A clamped sample has no fraction, and so no slope.
-    const V step = select(fraction > zero, V(1), zero);
-    const V high_weight = slope > 0 ? step : fraction;
-    return {low, low + step, V(1 - slope) - high_weight, high_weight};
+    V step = select(fraction > zero, V(1), zero);
+    if (!differentiates) return {low, low + step, V(1) - fraction, fraction};
+    // By either convention, a clamped sample has no slope.
+    if (pixel_slope == PixelSlope::kTowardsNext) {
+      step = select(position >= zero && position < V(last), V(1), zero);
+    }
+    return {low, low + step, zero - step, step};
   }
 };
 

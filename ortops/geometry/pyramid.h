@@ -21,7 +21,7 @@ template <class T>
 ORTOPS_INLINE int32_t pyramid_level(const LevelRule& rule, const Reals<T>& rois, int64_t row,
                                     bool rotated) {
   if (rule.last_map == 0) return 0;
-  const Box<T> box = read_roi(rois, row, rotated, T(1), 1);
+  const Box<T> box = read_roi(rois, row, rotated, 1);
   const T* side = box.lengths;
   const T area = rotated ? side[2] * side[3] : (side[2] - side[0]) * (side[3] - side[1]);
   const T ratio = T(sqrt(double(area))) / T(rule.canonical_size);

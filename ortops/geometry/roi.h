@@ -22,7 +22,7 @@ struct Reals {
 // Why a row is refused. The CPU raises an error; CUDA, which must not synchronise, writes NaN.
 enum class RoiFault : int32_t { kNone, kNotFinite, kBatchIndex, kTooFar, kTooManySamples };
 
-// The limit on a scaled coordinate or side, and on the sides of a feature map.
+// The limit on the sides of a feature map, and on the boxes that are suppressed.
 constexpr int64_t kMaxCoordinate = int64_t{1} << 30;
 
 template <class T>
@@ -35,27 +35,22 @@ struct Box {
 
 // Reads the four lengths, and the angle if there is one, that start at `first`.
 template <class T>
-ORTOPS_INLINE Box<T> read_box(const Reals<T>& values, int64_t first, bool has_angle, T scale) {
+ORTOPS_INLINE Box<T> read_box(const Reals<T>& values, int64_t first, bool has_angle) {
   const T lengths[] = {values[first], values[first + 1], values[first + 2], values[first + 3]};
   const T angle = has_angle ? values[first + 4] : T(0);
-  const auto all = [&](const auto& holds) {
-    return holds(lengths[0]) && holds(lengths[1]) && holds(lengths[2]) && holds(lengths[3]) &&
-           is_finite(angle);
-  };
-  RoiFault fault = RoiFault::kNone;
-  if (!all([&](T length) { return magnitude(length * scale) <= T(kMaxCoordinate); })) {
-    fault =
-        all([](T length) { return is_finite(length); }) ? RoiFault::kTooFar : RoiFault::kNotFinite;
-  }
-  return {fault, 0, {lengths[0], lengths[1], lengths[2], lengths[3]}, angle};
+  const bool finite = is_finite(lengths[0]) && is_finite(lengths[1]) && is_finite(lengths[2]) &&
+                      is_finite(lengths[3]) && is_finite(angle);
+  return {finite ? RoiFault::kNone : RoiFault::kNotFinite,
+          0,
+          {lengths[0], lengths[1], lengths[2], lengths[3]},
+          angle};
 }
 
 // Reads a row whose first column is the batch index.
 template <class T>
-ORTOPS_INLINE Box<T> read_roi(const Reals<T>& rois, int64_t row, bool has_angle, T scale,
-                              int64_t images) {
+ORTOPS_INLINE Box<T> read_roi(const Reals<T>& rois, int64_t row, bool has_angle, int64_t images) {
   const int64_t first = row * (has_angle ? 6 : 5);
-  Box<T> box = read_box(rois, first + 1, has_angle, scale);
+  Box<T> box = read_box(rois, first + 1, has_angle);
   const auto index = double(rois[first]);
   // NaN fails this test too; the cast is undefined for it.
   if (index > -1 && greater(index, 0.0) < double(images)) {

@@ -36,6 +36,7 @@ struct Sampling {
   int32_t part_w = 1;
   int64_t classes = 1;
   float offset_scale = 0;
+  PixelSlope pixel_slope = PixelSlope::kZero;
 
   ORTOPS_INLINE int64_t bins() const { return int64_t{pooled_h} * pooled_w; }
   ORTOPS_INLINE int64_t cells() const { return int64_t{group_h} * group_w; }
@@ -217,11 +218,20 @@ ORTOPS_INLINE SampleAxis<T> sample_axis(const Sampling& sampling, T first, T sec
           T(greater(count, 1))};
 }
 
+// A side that overflows has no sample on the map. This keeps them off it, and keeps the infinity
+// out of the offsets' gradient.
+template <class T>
+ORTOPS_INLINE void discard_overflow(SampleAxis<T>& axis) {
+  if (is_finite(axis.length)) return;
+  axis.origin = T(NAN);
+  axis.length = axis.bin_size = axis.step_numerator = 0;
+}
+
 // Sets all but the sine and cosine of the placement, which the CPU finds for many RoIs at once.
 template <class T>
 ORTOPS_INLINE void set_unturned(RoiGrid<T>& grid, const Sampling& sampling, const Reals<T>& rois,
                                 int64_t row, T scale, int64_t images) {
-  const Box<T> box = read_roi(rois, row, sampling.rotated(), scale, images);
+  const Box<T> box = read_roi(rois, row, sampling.rotated(), images);
   grid.fault = box.fault;
   grid.image = box.image;
   if (box.fault != RoiFault::kNone) return;
@@ -231,10 +241,8 @@ ORTOPS_INLINE void set_unturned(RoiGrid<T>& grid, const Sampling& sampling, cons
   if (double(grid.samples()) * double(sampling.bins()) > double(kMaxSamples)) {
     grid.fault = RoiFault::kTooManySamples;
   }
-  // Rounding moves a corner by up to one pixel, which a large scale makes far.
-  if (!(magnitude(grid.u.length) + magnitude(grid.v.length) <= T(8 * kMaxCoordinate))) {
-    grid.fault = RoiFault::kTooFar;
-  }
+  discard_overflow(grid.u);
+  discard_overflow(grid.v);
   grid.placement = {};
   if (!sampling.rotated()) return;
   grid.placement.cx = sampling.position(box.lengths[0], scale);

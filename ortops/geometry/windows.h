@@ -28,8 +28,21 @@ struct WindowAxis {
 
 template <class T>
 ORTOPS_INLINE WindowAxis<T> window_axis(T low, T high, T scale, int32_t bins, int64_t size) {
-  const auto start = int64_t(rounded(low * scale));
-  const int64_t length = greater<int64_t>(int64_t(rounded(high * scale)) - start + 1, 1);
+  constexpr auto kLargest = T(0x1p60);
+  T first = low * scale;
+  T last = high * scale;
+  if (greater(magnitude(first), magnitude(last)) > kLargest) {
+    // Halving makes the corners fit integers. It changes no rounding, and so leaves each edge of a
+    // bin on its side of the map. A corner near the map stays where it is.
+    first = saturated(first);
+    last = saturated(last);
+    while (greater(magnitude(first), magnitude(last)) > kLargest) {
+      if (magnitude(first) > T(2 * kMaxCoordinate)) first /= 2;
+      if (magnitude(last) > T(2 * kMaxCoordinate)) last /= 2;
+    }
+  }
+  const auto start = int64_t(rounded(first));
+  const int64_t length = greater<int64_t>(int64_t(rounded(last)) - start + 1, 1);
   return {start, T(length) / T(bins), size};
 }
 
@@ -46,7 +59,7 @@ ORTOPS_INLINE RoiWindows<T> roi_windows(const MaxPooling& pooling, const Reals<T
                                         int64_t row, int64_t images, int64_t height,
                                         int64_t width) {
   const auto scale = T(pooling.spatial_scale);
-  const Box<T> box = read_roi(rois, row, false, scale, images);
+  const Box<T> box = read_roi(rois, row, false, images);
   if (box.fault != RoiFault::kNone) return {box.fault, 0, {}, {}};
   return {RoiFault::kNone, box.image,
           window_axis(box.lengths[0], box.lengths[2], scale, pooling.pooled_w, width),

@@ -26,6 +26,7 @@ class DeformRoiPool final : public SamplingOperator {
     sampling().part_h = sampling().pooled_h;
     sampling().part_w = sampling().pooled_w;
     sampling().offset_scale = attributes.real("gamma");
+    sampling().pixel_slope = PixelSlope::kTowardsNext;
   }
 
  private:

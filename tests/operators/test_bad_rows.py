@@ -11,11 +11,11 @@ NOT_FINITE = [np.nan, np.inf, -np.inf]
 HOSTILE = [*NOT_FINITE, 3e9, -3e9, 3e38, -3e38, 2.0**31, 2.0**40, 2.0**30, -(2.0**30), 1e-42, 0, -7]
 
 
-def small_case(op, seed=0, **overrides):
+def small_case(op, seed=0, samples=2, **overrides):
     settings = {"images": 2, "height": 6, "width": 7, "count": 3, "scale": 1.0, "size": (2, 3)}
     case = random_case(op, seed, **settings | overrides)
     return case.but(
-        **{key: 2 for key in ("sampling_ratio", "sample_per_part") if key in case.attributes}
+        **{key: samples for key in ("sampling_ratio", "sample_per_part") if key in case.attributes}
     )
 
 
@@ -74,22 +74,67 @@ def test_the_batch_index_is_truncated(runner, op, value, crowd):
 @pytest.mark.parametrize("op", ROI_OPS)
 def test_a_hostile_value_in_each_field(runner, op, value, crowd):
     good = small_case(op, seed=5, **crowd)
-    # Every level then has the same limit.
-    good = good.but(spatial_scales=[1.0] * (len(good.inputs) - 1)) if not rois_index(good) else good
     for column in range(1, good.inputs[rois_index(good)].shape[1]):
         case = with_field(good, column, value)
         if not np.isfinite(value):
             assert_row_refused(runner, good, case, "must be finite")
-        elif abs(value) > 2**30 and column != 5:
-            assert_row_refused(runner, good, case, r"limit of 2\^30")
         else:
             assert_outputs(case, runner.forward(case), reference.evaluate(case)[0])
 
 
-@pytest.mark.parametrize("op", ["RoIPool", "RRoIAlign", "DeformablePSROIPool"])
-def test_a_finite_field_that_overflows_once_it_is_scaled(runner, op, crowd):
-    good = small_case(op, **crowd).but(spatial_scale=1000.0)
-    assert_row_refused(runner, good, with_field(good, 3, 3e6), r"after scaling by 1000 .* 2\^30")
+def far_fields(rng, ordinary):
+    """Half of the fields are huge. Opposite corners and far centres bring samples back."""
+    sizes = rng.choice([1e10, 2.0**40, 2.0**70, 2.0**126, 3e38], (len(ordinary), 1))
+    far = sizes * rng.choice([-1, -0.5, 0.5, 1], ordinary.shape)
+    return np.where(rng.random(ordinary.shape) < 0.5, far, ordinary)
+
+
+@pytest.mark.parametrize("scale", [1.0, 4.0])
+@pytest.mark.parametrize("samples", [1, 3, 12])
+@pytest.mark.parametrize("op", ROI_OPS)
+def test_every_finite_box_gets_what_the_formulas_give(runner, op, samples, scale):
+    for seed, channels in enumerate([2, 19]):
+        case = small_case(op, seed, samples, count=60, scale=scale, channel_counts=[channels])
+        rois = case.inputs[rois_index(case)]
+        rois[:, 1:5] = far_fields(np.random.default_rng(seed), rois[:, 1:5])
+        rois[::2, 5:] = 0
+        want, backward = reference.evaluate(case)
+        assert_outputs(case, runner.forward(case), want)
+        if op in DIFFERENTIABLE:
+            # A huge side multiplies the rounding of an offset's gradient too, so those are left out.
+            dy = np.full(want[0].shape, 0.125, np.float32)
+            index = 1 - rois_index(case)
+            with np.errstate(all="ignore"):
+                assert_close(runner.backward(case, dy, [index])[0], backward(dy)[index])
+
+
+@pytest.mark.parametrize("op", ["DeformablePSROIPool", "MMCVDeformRoIPool"])
+def test_a_side_that_overflows_gives_its_offsets_no_gradient(runner, op):
+    case = with_field(with_field(small_case(op, seed=2), 1, -3e38), 3, 3e38)
+    (y, *_) = runner.forward(case)
+    (gradient,) = runner.backward(case, np.ones_like(y), [2])
+    assert gradient.any()
+    assert not y[1].any()
+    assert not gradient[1].any()
+
+
+@pytest.mark.parametrize("op", ["RRoIAlign", "MMCVRoiAlign", "MMCVDeformRoIPool"])
+def test_padding_rows_are_off_the_map_with_adaptive_sampling_too(runner, op):
+    case = small_case(op).but(sampling_ratio=0)
+    case = case.but(mode="avg") if "mode" in case.attributes else case
+    case.inputs[1][1, 1:] = -1e10
+    assert not runner.forward(case)[0][1].any()
+
+
+@pytest.mark.parametrize("scale", [1.0, 4.0])
+@pytest.mark.parametrize("points", [1, 5])
+def test_far_boxes_of_cells(runner, points, scale):
+    case = small_case("MMCVRotatedFeatureAlign", height=13, width=21, scale=scale)
+    boxes = case.inputs[1].reshape(-1, 5)
+    boxes[:, :4] = far_fields(np.random.default_rng(0), boxes[:, :4])
+    boxes[::2, 4] = 0
+    case = case.but(points=points)
+    assert_outputs(case, runner.forward(case), reference.evaluate(case)[0])
 
 
 @pytest.mark.parametrize("op", ["RRoIAlign", "MMCVRoiAlign", "MMCVDeformRoIPool"])
@@ -124,7 +169,7 @@ def test_a_hostile_offset(runner, op, scale, value, crowd):
         assert_close(got, wanted)
 
 
-@pytest.mark.parametrize("value", [*NOT_FINITE, 3e9])
+@pytest.mark.parametrize("value", NOT_FINITE)
 def test_a_bad_box_of_a_cell(runner, value):
     case = small_case("MMCVRotatedFeatureAlign")
     (want,), _ = reference.evaluate(case)

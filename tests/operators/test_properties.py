@@ -85,6 +85,32 @@ def test_a_bin_of_millions_of_samples_keeps_its_accuracy(runner, case):
     assert_close(runner.backward(case, dy, [0])[0], backward(dy)[0])
 
 
+@pytest.mark.parametrize("op", ["RRoIAlign", "DeformablePSROIPool", "MMCVDeformRoIPool"])
+def test_errors_are_bounded_by_the_magnitudes_of_the_terms(runner, op):
+    """Large values that cancel, as docs/operators.md describes."""
+    case = random_case(op, 2, height=60, width=60, count=5, size=(4, 4), channel_counts=[129])
+    x = case.inputs[0] = case.inputs[0] * 1000
+    (want, _), backward = reference.evaluate(case)
+    dy = np.random.default_rng(0).standard_normal(want.shape, np.float32) * 1000
+    assert np.abs(runner.forward(case)[0] - want).max() <= 1e-5 * np.abs(x).max()
+
+    exact, terms = backward(dy), backward(np.abs(dy))
+    if 2 in exact:
+        # On this ramp, each slope is the sum of the magnitudes of two of the largest pixels.
+        ramp = np.broadcast_to(2 * np.abs(x).max() * np.indices(x.shape[2:]).sum(axis=0), x.shape)
+        terms[2] = reference.evaluate(case.with_input(0, np.float32(ramp)))[1](np.abs(dy))[2]
+    for index, got in zip(exact, runner.backward(case, dy, exact), strict=True):
+        assert (np.abs(got - exact[index]) <= 1e-5 * np.abs(terms[index])).all()
+
+
+def test_each_further_term_of_a_gradient_adds_one_rounding(runner):
+    count, x = 20_000, np.zeros((1, 1, 3, 3), np.float32)
+    rois = np.tile(np.float32([0, 1, 1, 1, 1, 0]), (count, 1))
+    case = Case("RRoIAlign", {"pooled_h": 1, "pooled_w": 1, "spatial_scale": 1.0}, [x, rois])
+    (dx,) = runner.backward(case, np.full((count, 1, 1, 1), 0.1, np.float32), [0])
+    assert dx[0, 0, 1, 1] == pytest.approx(count * 0.1, rel=count * 2**-24)
+
+
 @pytest.mark.parametrize("seed", range(12))
 @pytest.mark.parametrize("op", ["RRoIAlign", "DeformablePSROIPool"])
 def test_a_nan_pixel_reaches_only_bins_that_sample_next_to_it(runner, op, seed):

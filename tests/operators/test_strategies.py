@@ -61,6 +61,19 @@ def test_small_boxes_all_down_a_tall_map(runner, op, dtype):
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize(("count", "cells"), [(2, 2), (260, 1), (260, 3), (3, 40)])
+def test_slopes_on_pixels_read_past_the_box(runner, count, cells, dtype):
+    """Each bin spans `cells` whole cells, so with one sample for each, all lie on pixels."""
+    draw = Draw(count, dtype)
+    corners = draw.rng.integers(-2, (45, 170), (count, 2))
+    rois = np.hstack([np.zeros((count, 1)), corners, corners + np.multiply((3, 2), cells)])
+    attributes = {"pooled_height": 2, "pooled_width": 3, "spatial_scale": 1.0, "gamma": 0.1}
+    inputs = [draw.normal(1, 37, 170, 45), rois.astype(dtype), np.zeros((count, 2, 2, 3), dtype)]
+    case = Case("MMCVDeformRoIPool", attributes | {"sampling_ratio": 0.0}, inputs)
+    check(runner, case, gradients=True)
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
 @pytest.mark.parametrize("channels", [5, 16, 70])
 def test_large_windows_that_overlap(runner, channels, dtype):
     case = scene("RoIPool", dtype, (2, channels, 37, 50), 300, (2, 50), (2, 3))

@@ -48,9 +48,13 @@ def roi_pool(x, rois, pooled_h=1, pooled_w=1, spatial_scale=1.0, order="NCHW"):
     _, channels, height, width = x.shape
 
     def window(low, high, index, bins, size):
-        start = int(round_half_away(low * scale))
-        step = real(max(int(round_half_away(high * scale)) - start + 1, 1)) / real(bins)
-        edges = math.floor(real(index) * step), math.ceil(real(index + 1) * step)
+        start, end = (int(round_half_away(np.nan_to_num(edge * scale))) for edge in (low, high))
+        # In this unit no side overflows, and every rounding is the same.
+        step = real(max(end - start + 1, 1) / 4) / real(bins)
+        edges = (
+            math.floor(4 * float(real(index) * step)),
+            math.ceil(4 * float(real(index + 1) * step)),
+        )
         return range(*(min(max(edge + start, 0), size) for edge in edges))
 
     y = np.zeros((len(rois), channels, pooled_h, pooled_w), real)
@@ -87,34 +91,40 @@ class Bin(NamedTuple):
 
 
 def bilinear(shape, ys, xs, margin):
-    """For the samples on the map: the four corners of each, with their weights and slopes."""
+    """The samples on the map: their corners and weights, for the value and for each slope.
+
+    A margin of 0.5 is R-FCN's, which also has no slope on a pixel.
+    """
     height, width = shape[-2:]
     inside = (ys >= -margin) & (ys <= height - 1 + margin) & (height * width > 0)
     inside &= (xs >= -margin) & (xs <= width - 1 + margin)
 
     def axis(positions, size):
-        positions = np.clip(positions[inside].astype(float), 0, size - 1)
-        cells = np.array([np.floor(positions), np.ceil(positions)])
-        fraction = positions - cells[0]
-        return (
-            cells.astype(int),
-            np.array([1 - fraction, fraction]),
-            np.outer([-1, 1], fraction > 0),
-        )
+        clipped = np.clip(positions[inside].astype(float), 0, size - 1)
+        low, high = np.floor(clipped).astype(int), np.ceil(clipped).astype(int)
+        unclamped = (positions[inside] >= 0) & (low < size - 1)
+        step = high - low if margin == 0.5 else unclamped
+        value = np.array([low, high]), np.array([1 - (clipped - low), clipped - low])
+        return value, (np.array([low, low + step]), np.outer([-1, 1], step))
 
-    (rows, wy, sy), (columns, wx, sx) = axis(ys, height), axis(xs, width)
-    pixels = rows[:, None] * width + columns
-    return pixels, wy[:, None] * wx, (wy[:, None] * sx, sy[:, None] * wx)
+    def corners(rows, columns):
+        return rows[0][:, None] * width + columns[0], rows[1][:, None] * columns[1]
+
+    (rows, row_slopes), (columns, column_slopes) = axis(ys, height), axis(xs, width)
+    return corners(rows, columns), [corners(rows, column_slopes), corners(row_slopes, columns)]
 
 
 def pool_samples(x, shape, bins, offsets=None, margin=1, mode="avg"):
     """A margin of 0.5 also leaves the samples that are off the map out of the mean."""
     flat = x.reshape(*x.shape[:2], x.shape[2] * x.shape[3]).astype(float)
     y, counts, tables = np.zeros(shape), np.zeros(shape), []
+
+    def read(item, pixels, weights):
+        return (flat[item.image][item.planes][:, pixels] * weights).sum(axis=(1, 2))
+
     for item in bins:
-        pixels, weights, slopes = bilinear(x.shape, item.ys, item.xs, margin)
-        corners = flat[item.image][item.planes][:, pixels]
-        samples = (corners * weights).sum(axis=(1, 2))
+        (pixels, weights), slopes = bilinear(x.shape, item.ys, item.xs, margin)
+        samples = read(item, pixels, weights)
         kept = counts[item.place] = samples.shape[1]
         divisor = max(kept if margin == 0.5 else item.xs.size, 1)
         if mode == "max":
@@ -125,16 +135,19 @@ def pool_samples(x, shape, bins, offsets=None, margin=1, mode="avg"):
             r, channel, *part = item.offset
             if np.isnan(offsets[r, channel : channel + 2, part[0], part[1]]).any():
                 y[item.place] = np.nan
-        tables.append((item, pixels, weights / divisor, [corners * s / divisor for s in slopes]))
+        if kept:
+            tables.append((item, pixels, weights, slopes, divisor))
 
     def backward(dy):
         dx, doffsets = np.zeros(flat.shape), np.zeros(() if offsets is None else offsets.shape)
-        for item, pixels, weights, slopes in tables:
-            share = dy[item.place].astype(float)[:, None, None, None]
-            np.add.at(dx[item.image], (item.planes[:, None, None, None], pixels), share * weights)
+        for item, pixels, weights, slopes, divisor in tables:
+            share = dy[item.place].astype(float) / divisor
+            place = item.planes[:, None, None, None], pixels
+            np.add.at(dx[item.image], place, share[:, None, None, None] * weights)
             for axis in (0, 1) if item.offset else ():
                 r, channel, i, j = item.offset
-                doffsets[r, channel + axis, i, j] += (share * slopes[axis]).sum() * item.reach[axis]
+                slope = (share @ read(item, *slopes[axis])).sum()
+                doffsets[r, channel + axis, i, j] += slope * item.reach[axis]
         return {0: dx.reshape(x.shape)} | ({} if offsets is None else {2: doffsets})
 
     return [y, counts], backward

@@ -58,8 +58,8 @@ def rotated_feature_align(x, boxes, spatial_scale, points):
     def bins():
         for n, i, j in np.ndindex(boxes.shape[:3]):
             cy, cx, w, h = boxes[n, i, j, :4].astype(real) * real(np.float32(spatial_scale))
-            u, v = np.array([[0, 1, -1, -1, 1], [0, 1, 1, -1, -1]], real)[:, :points]
-            ys, xs = rotate(u * w / 2, v * h / 2, cx, cy, -float(boxes[n, i, j, 4]))
+            u, v = np.array([[0, w, -w, -w, w], [0, h, h, -h, -h]], real)[:, :points]
+            ys, xs = rotate(u / 2, v / 2, cx, cy, -float(boxes[n, i, j, 4]))
             yield Bin((n, slice(None), i, j), n, np.arange(x.shape[1]), ys, xs)
 
     (means, _), _ = pool_samples(x, x.shape, bins())
