@@ -1,19 +1,32 @@
 """PyTorch functions and modules that run on the native kernels, and export as one node each."""
 
+from typing import TYPE_CHECKING
+
 from ortops._extras import require
 
 require("torch")
 
 from .functional import corner_pool, deformable_psroi_pool, roi_pool, rroi_align
 from .modules import CornerPool, DeformablePSROIPool, RoIPool, RRoIAlign
+from .multi_scale import multi_scale_roi_align, multi_scale_roi_align_rotated
 from .openmmlab import DeformRoIPool, RoIAlignRotated, deform_roi_pool, roi_align_rotated
-from .pyramid import (
-    MultiScaleRoIAlign,
-    MultiScaleRoIAlignRotated,
-    multi_scale_roi_align,
-    multi_scale_roi_align_rotated,
-)
 from .suppression import nms_rotated, soft_nms
+
+# These import torchvision, which takes a second, so they are imported when they are first used.
+if TYPE_CHECKING:
+    from .pyramid import MultiScaleRoIAlign, MultiScaleRoIAlignRotated
+else:
+
+    def __getattr__(name: str) -> object:
+        if name not in __all__:
+            raise AttributeError(f"module 'ortops.export' has no attribute {name!r}")
+        from . import pyramid
+
+        return getattr(pyramid, name)
+
+    def __dir__() -> list[str]:
+        return __all__
+
 
 __all__ = [
     "CornerPool",

@@ -6,7 +6,6 @@ from typing import Any, TypeVar
 import torch
 from torch import Tensor
 from torch.fx.experimental.proxy_tensor import get_proxy_mode
-from torch.onnx import symbolic_helper
 
 from ortops._node import Node, TensorType
 from ortops._schema import Attribute, AttributeType, Port, Schema, describe
@@ -69,12 +68,17 @@ def _value_type(value: Any, port: Port) -> TensorType:
 
 
 def _constant(graph: Any, value: Any, attribute: Attribute) -> Any:
+    from torch.onnx import symbolic_helper
+
     descriptor: Any = _FORMATS[attribute.type]
     return symbolic_helper.parse_args(descriptor)(lambda _graph, parsed: parsed)(graph, value)
 
 
 def register_symbolic(op_name: str, schema: Schema, output_count: int) -> None:
-    """For `dynamo=False`."""
+    """For `dynamo=False`. What this uses is deprecated, and nothing else may depend on it."""
+    register = getattr(torch.onnx, "register_custom_op_symbolic", None)
+    if register is None:
+        return
 
     def symbolic(graph: Any, *arguments: Any) -> Any:
         inputs = []
@@ -101,4 +105,4 @@ def register_symbolic(op_name: str, schema: Schema, output_count: int) -> None:
             result.setType(tensor_type.with_sizes(found.shape))
         return results
 
-    torch.onnx.register_custom_op_symbolic(op_name, symbolic, 1)  # type: ignore[attr-defined]
+    register(op_name, symbolic, 1)

@@ -83,7 +83,8 @@ class _Operator:
             public_op.name(), "CompositeImplicitAutograd", self.export_or_run, lib=_LIBRARY
         )
         _onnx.register_symbolic(public_op.name(), self.schema, self.output_count)
-        return public_op
+        # TorchScript can call an operator only by its name, not by one of its overloads.
+        return public_op.overloadpacket
 
     def define(self, suffix: str, signature: str) -> Any:
         name = self.name + suffix
@@ -168,8 +169,13 @@ class _Operator:
 
     def differentiate(self, ctx: Any, gradient: Tensor, *_others: Tensor) -> tuple[Any, ...]:
         tensors = ctx.saved_tensors
-        wanted = [bool(flag) for flag in self.flatten(ctx.needs_input_grad)]
-        found = iter(self.backward_op(gradient, wanted, *self.nest(tensors), *ctx.attributes))
+        # As in torchvision and mmcv, boxes are constants even if they require a gradient.
+        wanted = [
+            bool(flag) and self.schema.input(index).differentiable
+            for index, flag in enumerate(self.flatten(ctx.needs_input_grad))
+        ]
+        arguments = *self.nest(tensors), *ctx.attributes
+        found = iter(self.backward_op(gradient, wanted, *arguments) if any(wanted) else ())
         gradients = [
             next(found).to(tensor.dtype) if flag else None
             for tensor, flag in zip(tensors, wanted, strict=True)
@@ -177,13 +183,6 @@ class _Operator:
         return *self.nest(gradients), *[None] * len(ctx.attributes)
 
     def backward(self, gradient: Tensor, wanted: list[bool], *arguments: Any) -> list[Tensor]:
-        # Refused here, and not while tracing, so that a compiled model still runs forward.
-        for index, flag in enumerate(wanted):
-            if flag and not self.schema.input(index).differentiable:
-                name = self.translated(self.schema.input(index).name)
-                raise NotImplementedError(
-                    f"{self.name} has no gradient for {name}; pass {name}.detach()"
-                )
         if gradient.is_cuda and any(port.type == "geometry" for port in self.schema.inputs):
             _alert_not_deterministic(f"{self.name}_backward")
         return _native.backward(*self.split(arguments), gradient, wanted)

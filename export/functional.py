@@ -2,13 +2,15 @@
 
 Features are [N, C, H, W], in float32, float16, bfloat16 or float64, contiguous or channels-last.
 `boxes` is one tensor whose first column is the batch index, or a list with one tensor for each
-image, without that column. Sizes are an int or (height, width). Boxes have no gradient.
+image, without that column. Sizes are an int or (height, width). Boxes count as constants.
 """
 
+import torch
 from torch import Tensor
 
 from . import _arguments
-from ._arguments import Boxes, Size, cast, pair
+from ._arguments import Boxes, Size, cast, pair, pair_list
+from ._entry import also_takes, fx_leaf
 from ._operator import define
 
 _NAMES = {"rois": "boxes", "pooled_h": "output_size[0]", "pooled_w": "output_size[1]"}
@@ -17,15 +19,19 @@ _ROI_POOL = define("RoIPool", "roi_pool", **_NAMES)
 _RROI_ALIGN = define("RRoIAlign", "rroi_align", **_NAMES)
 _DEFORMABLE_PSROI_POOL = define("DeformablePSROIPool", "deformable_psroi_pool", **_NAMES)
 
-_CORNER_MODES = ("top", "bottom", "left", "right")
+
+def _unknown_mode(mode: str) -> ValueError:
+    return ValueError(f"mode is {mode!r}, but must be 'top', 'bottom', 'left' or 'right'")
 
 
 def corner_mode(mode: str) -> int:
-    if mode not in _CORNER_MODES:
-        raise ValueError(f"mode is {mode!r}, but must be 'top', 'bottom', 'left' or 'right'")
-    return _CORNER_MODES.index(mode)
+    modes = ["top", "bottom", "left", "right"]
+    if not torch.jit.is_scripting() and mode not in modes:
+        raise _unknown_mode(mode)
+    return modes.index(mode)
 
 
+@fx_leaf
 def corner_pool(input: Tensor, mode: str) -> Tensor:
     """CornerNet's running maximum. Exports as `mmcv::MMCVCornerPool`.
 
@@ -40,6 +46,7 @@ def corner_pool(input: Tensor, mode: str) -> Tensor:
     return cast(_CORNER_POOL(_arguments.features(input), corner_mode(mode)), input.dtype)
 
 
+@fx_leaf
 def roi_pool(input: Tensor, boxes: Boxes, output_size: Size, spatial_scale: float = 1.0) -> Tensor:
     """Fast R-CNN's maximum in each bin of a box, as in torchvision. Exports as `ortops::RoIPool`.
 
@@ -59,6 +66,8 @@ def roi_pool(input: Tensor, boxes: Boxes, output_size: Size, spatial_scale: floa
     return cast(_ROI_POOL(x, rois, height, width, spatial_scale, None, None), input.dtype)
 
 
+@fx_leaf
+@also_takes(data="input", rois="boxes", pooled_size="output_size")
 def rroi_align(
     input: Tensor,
     boxes: Boxes,
@@ -79,6 +88,8 @@ def rroi_align(
 
     Returns:
         [R, C, height, width]. Samples that are off the map count as 0.
+
+    MXNet's keywords `data`, `rois` and `pooled_size` are accepted too.
     """
     x = _arguments.features(input)
     rois = _arguments.rois(boxes, x)
@@ -86,13 +97,13 @@ def rroi_align(
     return cast(_RROI_ALIGN(x, rois, height, width, spatial_scale, sampling_ratio), input.dtype)
 
 
+@fx_leaf
 def deformable_psroi_pool(
     input: Tensor,
     boxes: Boxes,
     trans: Tensor | None,
     output_size: Size,
     spatial_scale: float = 1.0,
-    *,
     output_dim: int | None = None,
     group_size: Size = 1,
     part_size: Size | None = None,
@@ -119,15 +130,17 @@ def deformable_psroi_pool(
         [R, output_dim, height, width]: the mean of each bin's samples that are on the map, or 0.
     """
     x = _arguments.features(input)
+    height, width = pair(output_size, "output_size")
     pooled = _DEFORMABLE_PSROI_POOL(
         x,
         _arguments.rois(boxes, x),
         None if trans is None else _arguments.geometry(trans, "trans", 4, x),
-        *pair(output_size, "output_size"),
+        height,
+        width,
         spatial_scale,
-        pair(group_size, "group_size"),
+        pair_list(group_size, "group_size"),
         output_dim,
-        None if part_size is None else pair(part_size, "part_size"),
+        None if part_size is None else pair_list(part_size, "part_size"),
         sample_per_part,
         trans_std,
         None,

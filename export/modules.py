@@ -18,8 +18,8 @@ class CornerPool(SettingsModule):
         corner_mode(mode)
         self.mode = mode
 
-    def forward(self, input: Tensor) -> Tensor:
-        return corner_pool(input, self.mode)
+    def forward(self, x: Tensor) -> Tensor:
+        return corner_pool(x, self.mode)
 
 
 class RoIPool(SettingsModule):
@@ -31,10 +31,10 @@ class RoIPool(SettingsModule):
     def __init__(self, output_size: Size, spatial_scale: float = 1.0) -> None:
         super().__init__()
         self.output_size = output_size
-        self.spatial_scale = spatial_scale
+        self.spatial_scale = float(spatial_scale)
 
-    def forward(self, input: Tensor, boxes: Boxes) -> Tensor:
-        return roi_pool(input, boxes, self.output_size, self.spatial_scale)
+    def forward(self, input: Tensor, rois: Boxes) -> Tensor:
+        return roi_pool(input, rois, self.output_size, self.spatial_scale)
 
 
 class RRoIAlign(SettingsModule):
@@ -49,7 +49,7 @@ class RRoIAlign(SettingsModule):
     ) -> None:
         super().__init__()
         self.output_size = output_size
-        self.spatial_scale = spatial_scale
+        self.spatial_scale = float(spatial_scale)
         self.sampling_ratio = sampling_ratio
 
     def forward(self, input: Tensor, boxes: Boxes) -> Tensor:
@@ -76,12 +76,12 @@ class DeformablePSROIPool(SettingsModule):
     ) -> None:
         super().__init__()
         self.output_size = output_size
-        self.spatial_scale = spatial_scale
+        self.spatial_scale = float(spatial_scale)
         self.output_dim = output_dim
         self.group_size = group_size
         self.part_size = part_size
         self.sample_per_part = sample_per_part
-        self.trans_std = trans_std
+        self.trans_std = float(trans_std)
 
     def forward(self, input: Tensor, boxes: Boxes, trans: Tensor | None = None) -> Tensor:
         return deformable_psroi_pool(

@@ -4,6 +4,7 @@ from torch import Tensor
 
 from . import _arguments
 from ._arguments import Boxes, Size, cast, pair
+from ._entry import also_takes, fx_leaf
 from ._module import SettingsModule
 from ._operator import define
 
@@ -21,6 +22,12 @@ _DEFORM_ROI_POOL = define(
 )
 
 
+# mmrotate's configs use these.
+_also_takes_older_names = also_takes(out_size="output_size", sample_num="sampling_ratio")
+
+
+@fx_leaf
+@_also_takes_older_names
 def roi_align_rotated(
     input: Tensor,
     rois: Boxes,
@@ -45,13 +52,15 @@ def roi_align_rotated(
         [R, C, height, width].
     """
     x = _arguments.features(input)
-    settings = *pair(output_size, "output_size"), spatial_scale, sampling_ratio
+    height, width = pair(output_size, "output_size")
+    settings = height, width, spatial_scale, sampling_ratio
     pooled = _ROI_ALIGN_ROTATED(
         x, _arguments.rois(rois, x, "rois"), *settings, int(aligned), int(clockwise)
     )
     return cast(pooled, input.dtype)
 
 
+@fx_leaf
 def deform_roi_pool(
     input: Tensor,
     rois: Boxes,
@@ -77,9 +86,12 @@ def deform_roi_pool(
     """
     x = _arguments.features(input)
     # mmcv also spells "no offsets" as a tensor of shape [0].
-    moves = offset is not None and not (offset.dim() == 1 and offset.shape[0] == 0)
-    offsets = _arguments.geometry(offset, "offset", 4, x) if offset is not None and moves else None
-    settings = *pair(output_size, "output_size"), spatial_scale, float(sampling_ratio), gamma
+    if offset is None or (offset.dim() == 1 and offset.shape[0] == 0):
+        offsets = None
+    else:
+        offsets = _arguments.geometry(offset, "offset", 4, x)
+    height, width = pair(output_size, "output_size")
+    settings = height, width, spatial_scale, float(sampling_ratio), gamma
     return cast(
         _DEFORM_ROI_POOL(x, _arguments.rois(rois, x, "rois"), offsets, *settings), input.dtype
     )
@@ -88,9 +100,11 @@ def deform_roi_pool(
 class RoIAlignRotated(SettingsModule):
     """[N, C, H, W] and rotated boxes [R, 6] to upright bilinear crops, [R, C, *output_size].
 
-    A box is (batch index, cx, cy, w, h, radians). See `roi_align_rotated`.
+    A box is (batch index, cx, cy, w, h, radians). See `roi_align_rotated`. As in mmcv,
+    `out_size` and `sample_num` are other names for `output_size` and `sampling_ratio`.
     """
 
+    @_also_takes_older_names
     def __init__(
         self,
         output_size: Size,
@@ -101,10 +115,10 @@ class RoIAlignRotated(SettingsModule):
     ) -> None:
         super().__init__()
         self.output_size = pair(output_size, "output_size")
-        self.spatial_scale = spatial_scale
-        self.sampling_ratio = sampling_ratio
-        self.aligned = aligned
-        self.clockwise = clockwise
+        self.spatial_scale = float(spatial_scale)
+        self.sampling_ratio = int(sampling_ratio)
+        self.aligned = bool(aligned)
+        self.clockwise = bool(clockwise)
 
     def forward(self, input: Tensor, rois: Boxes) -> Tensor:
         settings = self.output_size, self.spatial_scale, self.sampling_ratio
@@ -126,9 +140,9 @@ class DeformRoIPool(SettingsModule):
     ) -> None:
         super().__init__()
         self.output_size = pair(output_size, "output_size")
-        self.spatial_scale = spatial_scale
-        self.sampling_ratio = sampling_ratio
-        self.gamma = gamma
+        self.spatial_scale = float(spatial_scale)
+        self.sampling_ratio = int(sampling_ratio)
+        self.gamma = float(gamma)
 
     def forward(self, input: Tensor, rois: Boxes, offset: Tensor | None = None) -> Tensor:
         settings = self.output_size, self.spatial_scale, self.sampling_ratio, self.gamma

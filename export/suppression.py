@@ -12,6 +12,7 @@ from torch import Tensor
 
 from . import _arguments
 from ._arguments import cast
+from ._entry import also_takes, fx_leaf
 from ._operator import define
 
 Array = TypeVar("Array", Tensor, NDArray[Any])
@@ -23,11 +24,17 @@ _METHODS = ("naive", "linear", "gaussian")
 _LOWEST_SCORE = torch.finfo(torch.float32).min
 
 
+def _as_tensor(values: Tensor | NDArray[Any]) -> Tensor:
+    # NumPy's views can run backwards, and PyTorch's cannot.
+    return torch.tensor(values.copy()) if isinstance(values, np.ndarray) else values
+
+
 def _on_host(tensor: Tensor, name: str, rank: int) -> Tensor:
     own = cast(_arguments.features(tensor, name, rank).detach(), torch.float32)
     return own.cpu() if own.is_cuda else own
 
 
+@fx_leaf
 def nms_rotated(
     dets: Tensor,
     scores: Tensor,
@@ -62,9 +69,11 @@ def nms_rotated(
     return torch.cat([dets[kept], scores[kept][:, None]], dim=1), kept
 
 
+@fx_leaf
+@also_takes(iou_thr="iou_threshold")
 def soft_nms(
     boxes: Array,
-    scores: Array,
+    scores: Tensor | NDArray[Any],
     iou_threshold: float = 0.3,
     sigma: float = 0.5,
     min_score: float = 1e-3,
@@ -75,8 +84,9 @@ def soft_nms(
 
     Args:
         boxes: [N, 4] of (x1, y1, x2, y2), as a tensor or a NumPy array.
-        scores: [N], of the same kind.
-        iou_threshold: The overlap from which "naive" and "linear" lower a score.
+        scores: [N], as either.
+        iou_threshold: The overlap from which "naive" and "linear" lower a score. As in mmcv,
+            `iou_thr` is another name for it.
         sigma: The width of "gaussian", which multiplies a score by exp(-IoU² / sigma).
         min_score: A box that falls below this is dropped.
         method: "naive" sets a score to 0, "linear" multiplies it by 1 - IoU, or "gaussian".
@@ -88,12 +98,12 @@ def soft_nms(
     """
     if method not in _METHODS:
         raise ValueError(f"method is {method!r}, but must be 'naive', 'linear' or 'gaussian'")
-    if isinstance(boxes, np.ndarray):
-        settings = iou_threshold, sigma, min_score, method, offset
-        results = soft_nms(torch.tensor(boxes), torch.tensor(scores), *settings)
-        return results[0].numpy(), results[1].numpy()
-    inputs = _on_host(boxes, "boxes", 2), _on_host(scores, "scores", 1)
+    own_boxes, own_scores = _as_tensor(boxes), _as_tensor(scores)
+    inputs = _on_host(own_boxes, "boxes", 2), _on_host(own_scores, "scores", 1)
     found, kept = _SOFT_NMS(
         *inputs, iou_threshold, sigma, min_score, _METHODS.index(method), offset
     )
-    return cast(found, boxes.dtype).to(boxes.device), kept.to(boxes.device)
+    found = cast(found, own_boxes.dtype)
+    if isinstance(boxes, np.ndarray):
+        return found.numpy(), kept.numpy()
+    return found.to(boxes.device), kept.to(boxes.device)

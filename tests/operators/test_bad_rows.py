@@ -101,7 +101,7 @@ def test_every_finite_box_gets_what_the_formulas_give(runner, op, samples, scale
         want, backward = reference.evaluate(case)
         assert_outputs(case, runner.forward(case), want)
         if op in DIFFERENTIABLE:
-            # A huge side multiplies the rounding of an offset's gradient too, so those are left out.
+            # A huge side multiplies the rounding of an offset's gradient, so those are left out.
             dy = np.full(want[0].shape, 0.125, np.float32)
             index = 1 - rois_index(case)
             with np.errstate(all="ignore"):

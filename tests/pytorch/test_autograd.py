@@ -2,7 +2,7 @@ import pytest
 import torch
 
 from ortops import export as ops
-from support.torch_cases import FUNCTIONS
+from support.torch_cases import FUNCTIONS, with_gradients
 
 
 @pytest.mark.parametrize("name", FUNCTIONS)
@@ -33,11 +33,21 @@ def test_a_second_derivative_is_an_error(name):
         (first.sum() + inputs[0].sum()).backward()
 
 
-def test_a_gradient_for_the_boxes_is_an_error():
-    x, rois = FUNCTIONS["rroi_align"].inputs()
-    pooled = ops.rroi_align(x, rois.requires_grad_(), 2)
-    with pytest.raises(NotImplementedError, match=r"pass boxes\.detach\(\)"):
-        pooled.sum().backward()
+@pytest.mark.parametrize("name", [name for name in FUNCTIONS if name != "corner_pool"])
+def test_boxes_that_require_a_gradient_are_constants(name):
+    function = FUNCTIONS[name]
+    index = 2 if "pyramid" in name else 1
+    inputs = function.requiring_gradients(function.inputs())
+    want = with_gradients(function.module(), inputs)[1]
+    inputs[index].requires_grad_()
+    pooled = function.module()(*inputs)
+    pooled.backward(torch.linspace(-1, 1, pooled.numel()).reshape(pooled.shape))
+    assert inputs[index].grad is None
+    assert torch.equal(inputs[0].grad, want)
+
+    alone = [tensor.detach().requires_grad_(k == index) for k, tensor in enumerate(inputs)]
+    function.module()(*alone).sum().backward()
+    assert alone[index].grad is None
 
 
 def test_a_forward_mode_derivative_is_an_error():
