@@ -87,6 +87,7 @@ def test_shapes_are_inferred_past_the_node(recipes):
     [
         ("half", onnx.TensorProto.FLOAT16, "Cast", 5e-3),
         ("int8", onnx.TensorProto.FLOAT, "QuantizeLinear", 3e-2),
+        ("prepared", onnx.TensorProto.FLOAT, "Conv", 1e-5),
         ("optimised", onnx.TensorProto.FLOAT, "Conv", 1e-5),
     ],
 )

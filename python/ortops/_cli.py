@@ -2,11 +2,13 @@
 
 import argparse
 import itertools
+import signal
 import sys
 import textwrap
 from collections.abc import Sequence
 
 import ortops
+from ortops import _signals
 
 
 def _printable(line: object) -> str:
@@ -81,7 +83,7 @@ def _parser() -> argparse.ArgumentParser:
     parsers = {}
     for run, summary in [
         (_accelerate, "move a model's RoiAlign and MaxRoiPool nodes onto ortops"),
-        (_check, "list the nodes of a model that cannot run, with remedies"),
+        (_check, "list the nodes of a model that cannot run rightly, with remedies"),
         (_path, "print the path of the shared library"),
         (_info, "print the versions, the instruction set, CUDA support and the operators"),
     ]:
@@ -95,8 +97,11 @@ def _parser() -> argparse.ArgumentParser:
 
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = _parser().parse_args(argv)
+    # Ctrl-C then ends the command as SIGTERM does: at once, even in native code, and quietly.
+    raises = signal.getsignal(signal.SIGINT) is signal.default_int_handler
     try:
-        status: int = arguments.run(arguments)
+        with _signals.handled([signal.SIGINT] if raises else [], signal.SIG_DFL):
+            status: int = arguments.run(arguments)
     except (OSError, ValueError, ModuleNotFoundError) as error:
         print(f"ortops: {_printable(error)}", file=sys.stderr)
         return 2

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
 from ortops._extras import require
@@ -47,7 +48,8 @@ def InferenceSession(
 def registered() -> Iterator[None]:
     """Registers the operators in every `InferenceSession` that is created inside the block.
 
-    This is for tools that open a session of their own, such as ONNX Runtime's quantiser.
+    This is for tools that open a session of their own, such as ONNX Runtime's quantiser. Where
+    onnx is installed, their shape inference understands the operators too.
     """
     require("onnxruntime")
     import onnxruntime
@@ -60,8 +62,11 @@ def registered() -> Iterator[None]:
         options = register(sess_options or onnxruntime.SessionOptions())
         original(self, path_or_bytes, options, *args, **kwargs)
 
-    onnxruntime.InferenceSession.__init__ = registering
-    try:
+    with ExitStack() as changes:
+        if find_spec("onnx") is not None:
+            from ortops._tools.symbolic_shapes import inferring_our_nodes
+
+            changes.enter_context(inferring_our_nodes())
+        onnxruntime.InferenceSession.__init__ = registering
+        changes.callback(setattr, onnxruntime.InferenceSession, "__init__", original)
         yield
-    finally:
-        onnxruntime.InferenceSession.__init__ = original

@@ -1,7 +1,6 @@
 """The operators inside real graphs, beside other libraries, and under load."""
 
 import importlib.util
-import os
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -18,6 +17,7 @@ from support.models import (
     make_model,
     model_of,
     node_of,
+    openmmlab_detector,
     session_for,
     session_options,
     value_info,
@@ -39,10 +39,7 @@ def test_openmmlab_nodes_run_in_both_domains_at_opset_11(runner, name, domain):
 
 @pytest.mark.parametrize("name", ["cornernet", "oriented_rcnn"])
 def test_whole_openmmlab_detectors(name):
-    if "ORTOPS_MODELS" not in os.environ:
-        pytest.skip("ORTOPS_MODELS does not name a folder of exported detectors")
-    path = Path(os.environ["ORTOPS_MODELS"], f"{name}.onnx")
-    stored = np.load(path.with_suffix(".npz"))
+    path, stored = openmmlab_detector(name)
     dets, labels = ortops.InferenceSession(path).run(["dets", "labels"], {"input": stored["input"]})
     np.testing.assert_allclose(dets, stored["dets"], rtol=0, atol=1e-3)
     np.testing.assert_array_equal(labels, stored["labels"])

@@ -2,6 +2,7 @@
 
 import copy
 import warnings
+from functools import partial
 
 import torch
 import torchvision
@@ -9,10 +10,18 @@ import torchvision
 from ortops import export as ops
 
 
+def small_mask_rcnn(**settings):
+    detection = torchvision.models.detection
+    body = torchvision.models.resnet.ResNet(torchvision.models.resnet.BasicBlock, [1] * 4)
+    layers = {f"layer{level + 1}": str(level) for level in range(4)}
+    backbone = detection.backbone_utils.BackboneWithFPN(body, layers, [64, 128, 256, 512], 16)
+    return detection.MaskRCNN(backbone, 4, box_detections_per_img=10, **settings)
+
+
 def detector(name, image, proposals):
     torch.manual_seed(0)
-    model = getattr(torchvision.models.detection, name)(
-        weights_backbone=None,
+    stock = partial(torchvision.models.get_model, name, weights_backbone=None)
+    model = (small_mask_rcnn if name == "small_mask_rcnn" else stock)(
         min_size=image.shape[1],
         max_size=image.shape[2],
         rpn_score_thresh=0,

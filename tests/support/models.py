@@ -1,6 +1,11 @@
 """Builds small ONNX models, and sessions for them."""
 
+import os
+from pathlib import Path
+
+import numpy as np
 import onnxruntime
+import pytest
 from onnx import helper, numpy_helper
 
 import ortops
@@ -48,6 +53,14 @@ def session_options(threads=1):
 
 def session_for(model, threads=1, providers=("CPUExecutionProvider",)):
     return ortops.InferenceSession(model.SerializeToString(), session_options(threads), providers)
+
+
+def openmmlab_detector(name):
+    """The path of a whole exported detector, and an input with its results."""
+    if "ORTOPS_MODELS" not in os.environ:
+        pytest.skip("ORTOPS_MODELS does not name a folder of exported detectors")
+    path = Path(os.environ["ORTOPS_MODELS"], f"{name}.onnx")
+    return path, np.load(path.with_suffix(".npz"))
 
 
 def between_convolutions(case, weights):

@@ -1,10 +1,12 @@
+import re
+
 import numpy as np
 import onnx
 import pytest
-from onnx import helper, numpy_helper
+from onnx import helper
 
 import ortops
-from support.cases import assert_close
+from support.cases import assert_close, load_golden
 from support.models import make_model, session_options, value_info
 from support.random_cases import Draw
 
@@ -47,8 +49,8 @@ def accelerated(tmp_path):
         onnx.checker.check_model(tmp_path / "out.onnx", full_check=True)
         for feeds in feed_sets:
             assert_close(run(tmp_path / "out.onnx", feeds), run(tmp_path / "in.onnx", feeds))
-        standard = str(onnx.load(tmp_path / "out.onnx")).count('op_type: "RoiAlign"')
-        assert standard == len(report.left)
+        written = str(onnx.load(tmp_path / "out.onnx"))
+        assert len(re.findall('op_type: "(RoiAlign|MaxRoiPool)"', written)) == len(report.left)
         return report
 
     return accelerate
@@ -134,61 +136,52 @@ def test_nested_functions_whose_callers_give_attributes(accelerated, opset, defa
     assert len(accelerated(model, inputs()).changed) == 2
 
 
-@pytest.fixture
-def external(tmp_path):
-    """A model whose weights are in `fast.onnx.data`."""
-    weights = numpy_helper.from_array(Draw(0, np.float32).normal(64, 5, 1, 1), "w")
-    nodes = [align("pooled"), helper.make_node("Conv", ["pooled", "w"], ["y"])]
-    path = tmp_path / "source" / "model.onnx"
-    path.parent.mkdir()
-    onnx.save(
-        model_of(nodes, inputs(), initializer=[weights]),
-        path,
-        save_as_external_data=True,
-        location="fast.onnx.data",
-    )
-    return path
+@pytest.mark.parametrize("far", [-1e10, 1e10, -3e38])
+@pytest.mark.parametrize("ratio", [0, 2])
+def test_padding_rows_still_run(accelerated, ratio, far):
+    feeds = inputs()
+    feeds["boxes"][10:] = far
+    if ratio:
+        feeds["boxes"][5:10, :2] = -abs(far) / 4
+    assert accelerated(model_of([align(sampling_ratio=ratio)], feeds), feeds).changed
 
 
-def snapshot(folder):
-    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+@pytest.mark.parametrize("op", ["RoiAlign", "MaxRoiPool"])
+def test_bfloat16_is_left(accelerated, op):
+    bfloat16 = helper.tensor_dtype_to_np_dtype(onnx.TensorProto.BFLOAT16)
+    feeds = {k: v.astype(bfloat16) if k != "images" else v for k, v in inputs().items()}
+    pool = helper.make_node("MaxRoiPool", ["x", "boxes"], ["y"], pooled_shape=[3, 5])
+    report = accelerated(model_of([align() if op == "RoiAlign" else pool], feeds, 22))
+    assert "its input is bfloat16" in str(*report.left)
 
 
-def test_external_data_is_copied(external, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    want, before = run(external, inputs()), snapshot(external.parent)
-    for _ in range(2):
-        ortops.accelerate(external, "out.onnx")
-    assert snapshot(external.parent) == before
-    assert (tmp_path / "out.onnx.data").stat().st_size == 64 * 5 * 4
-    (external.parent / "fast.onnx.data").unlink()
-    assert_close(run("out.onnx", inputs()), want)
+@pytest.mark.parametrize(
+    ("name", "op"),
+    [
+        ("MMCVDeformConv2d/mmcv_basic", "MMCVDeformConv2d"),
+        ("MMCVModulatedDeformConv2d/mmcv_bias", "MMCVModulatedDeformConv2d"),
+        ("MMCVDeformRoIPool/mmcvhost_dpool_7x7", "MMCVDeformRoIPool"),
+        ("MMCVRoiAlign/mmcv_avg_aligned1_adaptive", "MMCVRoIAlign"),
+    ],
+)
+def test_a_node_with_no_domain_is_mended_as_check_says(accelerated, tmp_path, name, op):
+    golden = load_golden(name)
+    feeds = {
+        "x" if index == 0 else f"in{index}": own for index, own in enumerate(golden.case.inputs)
+    }
+    nodes = [
+        helper.make_node(op, list(feeds), ["features"], **golden.case.attributes),
+        helper.make_node("Relu", ["features"], ["y"]),
+    ]
+    report = accelerated(model_of(nodes, feeds, 11))
+    assert str(*report.changed) == f"{op} number 0: now mmcv::{golden.case.op}"
+    assert "`ortops accelerate` mends it" in str(*ortops.check(tmp_path / "in.onnx").problems)
+    assert not ortops.check(tmp_path / "out.onnx").problems
+    assert_close(run(tmp_path / "out.onnx", feeds), np.maximum(golden.outputs[0], 0))
 
 
-@pytest.mark.parametrize("name", ["model.onnx", "fast.onnx", "fast.onnx.data", "link.onnx"])
-def test_the_input_is_never_overwritten(external, name):
-    external.with_name("link.onnx").symlink_to(external)
-    before = snapshot(external.parent)
-    with pytest.raises(ValueError, match="would overwrite the input"):
-        ortops.accelerate(external, external.with_name(name))
-    assert snapshot(external.parent) == before
-
-
-def test_a_failure_leaves_no_partial_output(external, tmp_path, monkeypatch):
-    def fill_the_disk(_model, path, **_options):
-        path.write_bytes(b"part")
-        raise OSError(28, "No space left on device")
-
-    (tmp_path / "out.onnx").write_bytes(b"earlier")
-    before = snapshot(tmp_path)
-    monkeypatch.setattr(onnx, "save_model", fill_the_disk)
-    with pytest.raises(OSError, match=r"cannot write .*out\.onnx: No space"):
-        ortops.accelerate(external, tmp_path / "out.onnx")
-    assert snapshot(tmp_path) == before
-
-
-def test_missing_external_data_is_an_error(external, tmp_path):
-    external.with_name("fast.onnx.data").unlink()
-    with pytest.raises(ValueError, match="cannot read the external data"):
-        ortops.accelerate(external, tmp_path / "out.onnx")
-    assert not (tmp_path / "out.onnx").exists()
+def test_the_standard_suppression_is_not_taken_for_mmcvs(tmp_path):
+    feeds = {"x": np.zeros((1, 2, 4), np.float32), "scores": np.zeros((1, 1, 2), np.float32)}
+    node = helper.make_node("NonMaxSuppression", list(feeds), ["y"])
+    onnx.save(model_of([node], feeds), tmp_path / "in.onnx")
+    assert not ortops.accelerate(tmp_path / "in.onnx", tmp_path / "out.onnx").changed

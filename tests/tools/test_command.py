@@ -11,6 +11,7 @@ import ortops
 from ortops._cli import main
 from support.cases import load_golden
 from support.models import make_model, model_of, value_info
+from support.openmmlab_forms import FORMS, load_form
 
 
 @pytest.fixture
@@ -74,6 +75,16 @@ def test_check_lists_every_problem_with_a_remedy(command, tmp_path):
         [line for line in lines if line.startswith("problem")], expected, strict=True
     ):
         assert text in line
+
+
+def test_check_names_a_misspelling_once_and_accepts_other_releases(tmp_path):
+    case = load_golden("RoIPool/caffe2_basic").case.but(spatial_scale=None, spatial_scales=0.5)
+    onnx.save(model_of(case), tmp_path / "model.onnx")
+    (problem,) = ortops.check(tmp_path / "model.onnx").problems
+    assert problem.message == "attribute spatial_scales is unknown; use spatial_scale in its place"
+    for name in FORMS:
+        onnx.save(model_of(load_form(name).case), tmp_path / "model.onnx")
+        assert not ortops.check(tmp_path / "model.onnx").problems
 
 
 def test_check_passes_a_good_model_and_shows_what_leaves_the_gpu(command, tmp_path):

@@ -3,10 +3,12 @@ import onnx
 import pytest
 
 import ortops
+from ortops._schema import describe
 from support.cases import GOLDEN_NAMES, load_golden
 from support.commands import python
 from support.models import feeds, make_model, node_of, value_info
 from support.openmmlab_forms import FORMS, load_form
+from support.random_cases import random_case
 
 
 @pytest.fixture(autouse=True)
@@ -92,3 +94,36 @@ def test_the_first_export_of_a_process_can_follow_the_schemas():
     output = python(code)
     assert "ortops::RRoIAlign" in output
     assert "Traceback" not in output
+
+
+@pytest.mark.parametrize("op", describe().schemas)
+def test_quant_pre_process_infers_the_true_shapes(op, tmp_path, monkeypatch):
+    from onnxruntime.quantization import quant_pre_process
+
+    monkeypatch.chdir(tmp_path)  # It leaves a file here when it fails.
+    names = [name for name in GOLDEN_NAMES if name.startswith(f"{op}/")]
+    case = load_golden(names[0]).case if names else random_case(op, 1)
+    node = node_of(case)
+    # The optimiser folds a Shape to whatever inference has claimed.
+    nodes = [node, onnx.helper.make_node("Shape", ["out0"], ["shape"])]
+    inputs = [value_info(name, array, array.shape) for name, array in feeds(case).items()]
+    onnx.save(make_model(nodes, inputs, [value_info("shape", np.int64([]), ["rank"])]), "in.onnx")
+    with ortops.registered():
+        quant_pre_process("in.onnx", "out.onnx")
+    got, want = (ortops.InferenceSession(f"{k}.onnx").run(None, feeds(case)) for k in ("out", "in"))
+    np.testing.assert_array_equal(got, want)
+
+
+def test_registered_brings_the_schemas_to_a_new_process(tmp_path):
+    case = load_golden("RoIPool/caffe2_basic").case
+    inputs = [value_info(name, array, array.shape) for name, array in feeds(case).items()]
+    onnx.save(make_model([node_of(case)], inputs, ["out0"]), tmp_path / "in.onnx")
+    code = f"""
+        import os, ortops
+        from onnxruntime.quantization import quant_pre_process
+        os.chdir({str(tmp_path)!r})
+        with ortops.registered():
+            quant_pre_process("in.onnx", "out.onnx")
+    """
+    assert python(code) == ""
+    assert sizes(onnx.load(tmp_path / "out.onnx").graph.output[0].type.tensor_type)[2:] == [7, 7]

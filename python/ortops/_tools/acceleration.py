@@ -1,17 +1,28 @@
-"""Moves standard RoiAlign and MaxRoiPool nodes onto our kernels."""
+"""Moves standard RoiAlign and MaxRoiPool nodes onto our kernels, and gives ours their domain."""
 
-import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from onnx import FunctionProto, ModelProto, NodeProto, TensorProto, helper, inliner
+import onnx
+from onnx import FunctionProto, ModelProto, NodeProto, TensorProto, helper
 
 from ortops._node import Node
-from ortops._schema import describe
-from ortops._tools.files import PathLike, load_structure, save_copy
-from ortops._tools.graphs import Finding, Site, canonical, sites
+from ortops._schema import Schema, describe
+from ortops._tools.files import Destination, PathLike, load_structure
+from ortops._tools.functions import inlined
+from ortops._tools.graphs import (
+    Finding,
+    Names,
+    Site,
+    canonical,
+    import_domain,
+    sites,
+)
+from ortops._tools.schemas import attributes_of
+
+_IN_FUNCTION = "its function imports other opsets than the model, and cannot be inlined"
 
 
 @dataclass
@@ -24,38 +35,24 @@ def is_candidate(node: NodeProto) -> bool:
     return not canonical(node.domain) and node.op_type in ("RoiAlign", "MaxRoiPool")
 
 
-def _with_candidates_inlined(model: ModelProto) -> ModelProto:
-    """ONNX Runtime cannot infer the type of a custom node inside a function, so those go."""
-    all_sites = sites(model)
-    chosen: set[tuple[str, str]] = set()
-    for _depth in model.functions:
-        chosen |= {
-            (site.owner.domain, site.owner.name)
-            for site in all_sites
-            if isinstance(site.owner, FunctionProto)
-            and (is_candidate(site.node) or (site.node.domain, site.node.op_type) in chosen)
-        }
-    if not chosen:
-        return model
-    # The inliner drops an attribute that a caller leaves to the function's default.
-    defaults = {(item.domain, item.name): item.attribute_proto for item in model.functions}
-    for node in (
-        site.node for site in all_sites if (site.node.domain, site.node.op_type) in chosen
-    ):
-        given = {attribute.name for attribute in node.attribute}
-        node.attribute.extend(
-            item for item in defaults[node.domain, node.op_type] if item.name not in given
-        )
-    inlined = inliner.inline_selected_functions(model, sorted(chosen))
-    for function in model.functions:
-        for entry in function.opset_import:
-            _import_domain(inlined, entry.domain, entry.version)
-    return inlined
+def schema_without_domain(node: NodeProto) -> Schema | None:
+    """The operator of ours that is meant by a node which an old exporter wrote with no domain."""
+    if canonical(node.domain) or onnx.defs.has(node.op_type):
+        return None
+    schemas = describe().schemas.values()
+    return next((own for own in schemas if node.op_type in (own.name, *own.aliases)), None)
 
 
-def _import_domain(model: ModelProto, domain: str, version: int) -> None:
-    if all(canonical(entry.domain) != canonical(domain) for entry in model.opset_import):
-        model.opset_import.append(helper.make_opsetid(domain, version))
+def _mend_domains(model: ModelProto, all_sites: list[Site], report: Acceleration) -> None:
+    for site in all_sites:
+        if not (schema := schema_without_domain(site.node)):
+            continue
+        if isinstance(site.owner, FunctionProto):
+            report.left.append(site.finding(_IN_FUNCTION))
+            continue
+        report.changed.append(site.finding(f"now {schema.domains[0]}::{schema.name}"))
+        site.node.domain, site.node.op_type = schema.domains[0], schema.name
+        import_domain(model, site.node.domain, describe().opset)
 
 
 def _our_node(site: Site, op_type: str, inputs: Sequence[str], **attributes: Any) -> NodeProto:
@@ -70,26 +67,18 @@ class _Rewriter:
     """Its methods raise ValueError, with the reason, for a node that must stay."""
 
     def __init__(self, all_sites: list[Site]) -> None:
-        self.names = {
-            name
-            for site in all_sites
-            for name in (*site.node.input, *site.node.output, site.node.name)
-        }
-        self.names.update(*(site.types for site in all_sites if site.index == 0))
-
-    def fresh_name(self, stem: str) -> str:
-        name = next(
-            name for k in itertools.count() if (name := f"ortops_{stem}_{k}") not in self.names
-        )
-        self.names.add(name)
-        return name
+        self.names = Names(all_sites)
 
     def rewrite(self, site: Site) -> list[NodeProto]:
         if isinstance(site.owner, FunctionProto):
-            raise ValueError(
-                "its function imports other opsets than the model, and cannot be inlined"
-            )
-        given = {item.name: helper.get_attribute_value(item) for item in site.node.attribute}
+            raise ValueError(_IN_FUNCTION)
+        if len(site.node.input) != (3 if site.node.op_type == "RoiAlign" else 2):
+            raise ValueError(f"it has {len(site.node.input)} inputs, which ONNX does not allow")
+        dtype = site.dtype(site.node.input[0]) or site.dtype(site.node.input[1])
+        if dtype not in (0, TensorProto.FLOAT16, TensorProto.FLOAT, TensorProto.DOUBLE):
+            name = TensorProto.DataType.Name(dtype).lower()
+            raise ValueError(f"its input is {name}, and ours takes float16, float32 or float64")
+        given = attributes_of(site.node)
         scale = given.get("spatial_scale", 1.0)
         if site.node.op_type == "MaxRoiPool":
             height, width = given.get("pooled_shape", (0, 0))
@@ -109,7 +98,7 @@ class _Rewriter:
                 "its mode is not avg; ONNX's max compares weighted corners, and ours samples"
             )
         default = b"half_pixel" if (site.opset("") or 0) >= 16 else b"output_half_pixel"
-        boxes = self.indexed_boxes(site)
+        boxes = self.indexed_boxes(site, dtype)
         node = _our_node(
             site,
             "MMCVRoiAlign",
@@ -123,26 +112,23 @@ class _Rewriter:
         )
         return [*boxes, node]
 
-    def indexed_boxes(self, site: Site) -> list[NodeProto]:
+    def indexed_boxes(self, site: Site, dtype: int) -> list[NodeProto]:
         """Nodes that put the batch indices before the boxes, as their first column."""
-        x, boxes, indices = site.node.input
+        _, boxes, indices = site.node.input
         nodes: list[NodeProto] = []
 
         def add(op_type: str, *inputs: str, **attributes: Any) -> str:
-            name = self.fresh_name(op_type.lower())
+            name = self.names.fresh(f"ortops_{op_type.lower()}")
             nodes.append(helper.make_node(op_type, inputs, [name], name, **attributes))
             return name
 
-        dtype = next(
-            (site.types[name].tensor_type.elem_type for name in (x, boxes) if name in site.types), 0
-        )
         if dtype == TensorProto.FLOAT16:
             # float16 cannot count the images past 2048.
             dtype = TensorProto.FLOAT
             boxes = add("Cast", boxes, to=dtype)
-        if dtype in (TensorProto.FLOAT, TensorProto.DOUBLE):
+        if dtype:
             column = add("Cast", indices, to=dtype)
-        elif not dtype and (site.opset("") or 0) >= 15:
+        elif (site.opset("") or 0) >= 15:
             column = add("CastLike", indices, boxes)
         else:
             raise ValueError("its input is not known to be float16, float32 or float64")
@@ -153,11 +139,19 @@ class _Rewriter:
 def accelerate(input: PathLike, output: PathLike) -> Acceleration:
     """Writes a copy of an ONNX file whose RoiAlign and MaxRoiPool nodes run on ortops.
 
+    It also gives a domain to those of our nodes that were written with none.
+
     The input is never changed, and the output is written whole or not at all. Raises OSError or
     ValueError if a file cannot be read or written.
     """
-    model = _with_candidates_inlined(load_structure(Path(input)))
+    model = load_structure(Path(input))
+    destination = Destination(Path(output), Path(input), model)
+    # ONNX Runtime cannot infer the type of a custom node inside a function.
+    model = inlined(model, lambda node: is_candidate(node) or bool(schema_without_domain(node)))
     all_sites, report = sites(model), Acceleration()
+    _mend_domains(model, all_sites, report)
+    if report.changed:
+        all_sites = sites(model)  # The types past those nodes are now known.
     rewriter = _Rewriter(all_sites)
     replacements = []
     for site in (site for site in all_sites if is_candidate(site.node)):
@@ -174,6 +168,6 @@ def accelerate(input: PathLike, output: PathLike) -> Acceleration:
         del site.body.node[site.index]
         for node in reversed(nodes):
             site.body.node.insert(site.index, node)
-        _import_domain(model, nodes[-1].domain, describe().opset)
-    save_copy(model, Path(input), Path(output))
+        import_domain(model, nodes[-1].domain, describe().opset)
+    destination.save(model, Path(input))
     return report

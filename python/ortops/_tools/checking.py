@@ -1,4 +1,4 @@
-"""Finds every node of a model that cannot run."""
+"""Finds every node of a model that cannot run, or that would run wrongly."""
 
 import difflib
 import re
@@ -10,13 +10,14 @@ import onnx
 from onnx import ModelProto, NodeProto, helper
 
 from ortops._extras import require
-from ortops._node import Node
 from ortops._schema import Schema, describe
 from ortops._session import InferenceSession
-from ortops._tools.acceleration import is_candidate
+from ortops._tools.acceleration import is_candidate, schema_without_domain
 from ortops._tools.files import PathLike, load_structure
-from ortops._tools.graphs import Finding, Site, canonical, sites
-from ortops._tools.schemas import infer_types
+from ortops._tools.functions import inlined
+from ortops._tools.graphs import Finding, Site, canonical, our_schema, sites
+from ortops._tools.rounding import rounded_geometry
+from ortops._tools.schemas import infer_types, native_node
 
 _EXTENSIONS_DOMAINS = ("ai.onnx.contrib", "com.microsoft.extensions")
 _UNKNOWN_OPERATOR = re.compile("is not a registered function/op|No Op registered")
@@ -34,35 +35,37 @@ def _nearest(name: str, names: Iterable[str]) -> str | None:
     return by_lower_case[matches[0]] if matches else None
 
 
-def _our_schema(node: NodeProto) -> Schema | None:
-    schema = describe().schemas.get(node.op_type)
-    return schema if schema and node.domain in schema.domains else None
+def _refusals(site: Site, schema: Schema) -> list[str]:
+    """What the library says of a node."""
+    node = site.node
+    # Those that a function's callers give are checked when the whole model is loaded.
+    if any(attribute.ref_attr_name for attribute in node.attribute):
+        return []
+    try:
+        inputs = [site.types.get(name) for name in node.input]
+        infer_types(native_node(node), inputs)
+    except ValueError as error:
+        return re.split("; (?=attribute )", str(error).removeprefix(f"{schema.name}: "))
+    return []
 
 
 def _our_problems(site: Site, schema: Schema) -> Iterator[str]:
-    node, opset = site.node, describe().opset
+    node, opset, refusals = site.node, describe().opset, _refusals(site, schema)
     if site.opset(node.domain) != opset:
         yield f"its domain needs version {opset}; put ('{node.domain}', {opset}) in opset_import"
     names = [attribute.name for attribute in schema.attributes]
+    spellings = [name for attribute in schema.attributes for name in attribute.spellings]
     for attribute in node.attribute:
-        if attribute.name not in names:
+        unknown = f"attribute {attribute.name} is unknown"
+        if attribute.name not in spellings and not any(unknown in line for line in refusals):
             nearest = _nearest(attribute.name, names)
             remedy = (
                 f"rename it to {nearest}"
                 if nearest
                 else f"remove it, or use one of: {', '.join(names)}"
             )
-            yield f"attribute {attribute.name} is unknown; {remedy}"
-    # Those that a function's callers give are checked when the whole model is loaded.
-    if any(attribute.ref_attr_name for attribute in node.attribute):
-        return
-    attributes = {item.name: helper.get_attribute_value(item) for item in node.attribute}
-    output_count = max((index + 1 for index, name in enumerate(node.output) if name), default=0)
-    try:
-        inputs = [site.types.get(name) for name in node.input]
-        infer_types(Node(schema.name, attributes, output_count), inputs)
-    except ValueError as error:
-        yield from re.split("; (?=attribute )", str(error).removeprefix(f"{schema.name}: "))
+            yield f"{unknown}; {remedy}"
+    yield from refusals
 
 
 def _load_error(model: Path | ModelProto) -> str | None:
@@ -110,9 +113,7 @@ class _Prober:
         probe.attribute.extend(node.attribute)
         # Without their shapes, most of a model's nodes are alike.
         values = [
-            helper.make_tensor_value_info(
-                own, self.dtype(site, name) or onnx.TensorProto.FLOAT, None
-            )
+            helper.make_tensor_value_info(own, site.dtype(name) or onnx.TensorProto.FLOAT, None)
             for own, name in zip(inputs, node.input, strict=True)
             if name
         ]
@@ -127,17 +128,19 @@ class _Prober:
             self.errors[key] = _load_error(model)
         return self.errors[key]
 
-    @staticmethod
-    def dtype(site: Site, name: str) -> int:
-        return site.types[name].tensor_type.elem_type if name in site.types else 0
-
     def problems(self, site: Site) -> Iterator[str]:
         node = site.node
+        if schema := schema_without_domain(node):
+            yield (
+                f"it was written with no domain; `ortops accelerate` mends it, to "
+                f"{schema.domains[0]}::{schema.name}"
+            )
+            return
         if site.opset(node.domain) is None:
             yield f"its domain is not in opset_import; add it, and {_unknown_operator_remedy(node)}"
             return
         error = self.error(site) or ""
-        dtypes = [self.dtype(site, name) for name in node.input if name]
+        dtypes = [site.dtype(name) for name in node.input if name]
         if _UNKNOWN_OPERATOR.search(error):
             yield f"neither ONNX Runtime nor ortops has it; {_unknown_operator_remedy(node)}"
         # Any other error may come from the types that were guessed, or from the missing context.
@@ -152,7 +155,7 @@ class _Prober:
 
 
 def _note(site: Site) -> str | None:
-    if schema := _our_schema(site.node):
+    if schema := our_schema(site.node):
         if schema.runs_on_cuda:
             return None
         reason = "it has no CUDA kernel" if describe().cuda else "this build has no CUDA kernels"
@@ -163,15 +166,19 @@ def _note(site: Site) -> str | None:
 
 
 def check(model: PathLike) -> Check:
-    """Lists the nodes of an ONNX file that cannot run, and ours that would leave the GPU.
+    """Lists the nodes of an ONNX file that cannot run, or whose geometry has been rounded.
+
+    It also notes those of ours that would leave the GPU.
 
     Raises OSError or ValueError if the file cannot be read as a model.
     """
     structure, report = load_structure(Path(model)), Check()
-    load_error, prober = _load_error(Path(model)), _Prober(structure.ir_version)
+    # A pipe can be read only once.
+    load_error = _load_error(Path(model) if Path(model).is_file() else structure)
+    prober = _Prober(structure.ir_version)
     functions = {(function.domain, function.name) for function in structure.functions}
     for site in sites(structure):
-        schema = _our_schema(site.node)
+        schema = our_schema(site.node)
         problems = list(_our_problems(site, schema)) if schema else []
         if load_error and not problems and (site.node.domain, site.node.op_type) not in functions:
             problems = list(prober.problems(site))
@@ -180,4 +187,7 @@ def check(model: PathLike) -> Check:
             report.notes.append(site.finding(note))
     if load_error and not report.problems:
         report.problems.append(Finding("the model", f"ONNX Runtime refuses it: {load_error}"))
+    # Only the functions of a valid model can be inlined.
+    for finding, is_coarse in rounded_geometry(structure if load_error else inlined(structure)):
+        (report.problems if is_coarse else report.notes).append(finding)
     return report

@@ -2,19 +2,33 @@
 
 import os
 import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import onnx
-from google.protobuf.message import DecodeError, Message
-from onnx import ModelProto, TensorProto, external_data_helper
+from google.protobuf.message import DecodeError
+from onnx import ModelProto
+
+from ortops import _signals
+from ortops._tools import external_data
+from ortops._tools.external_data import real_path
 
 PathLike = str | os.PathLike[str]
 
 
 def load_structure(path: Path) -> ModelProto:
     """Leaves external data on the disk."""
+    if path.is_char_device() or path.is_block_device():
+        raise ValueError(f"cannot read {path}: it is a device")
     try:
-        model = onnx.load_model_from_string(path.read_bytes())
+        content = path.read_bytes()
+        if content[4:8] == b"ORTM":
+            raise ValueError(
+                f"{path} is in ONNX Runtime's own format, which cannot be inspected or rewritten; "
+                "use the ONNX file that it was made from"
+            )
+        model = onnx.load_model_from_string(content)
     except OSError as error:
         raise type(error)(f"cannot read {path}: {error.strerror}") from None
     except DecodeError:
@@ -24,46 +38,77 @@ def load_structure(path: Path) -> ModelProto:
     return model
 
 
-def _external_files(message: Message) -> set[str]:
-    if isinstance(message, TensorProto):
-        return {entry.value for entry in message.external_data if entry.key == "location"}
-    found: set[str] = set()
-    for field, value in message.ListFields():
-        if field.message_type:
-            for child in [value] if isinstance(value, Message) else value:
-                found |= _external_files(child)
-    return found
+@contextmanager
+def scratch_folder(parent: Path | None = None) -> Iterator[Path]:
+    """It is removed even if a signal ends the process."""
+    with (
+        _signals.cleaning_up_first(),
+        tempfile.TemporaryDirectory(dir=parent, prefix=".ortops-") as folder,
+    ):
+        yield Path(folder)
 
 
-def save_copy(model: ModelProto, source: Path, target: Path) -> None:
-    """Writes a model that `load_structure` read from `source`, whole or not at all.
+def _check_replaceable(path: Path, inputs: list[Path]) -> None:
+    if path.is_dir():
+        raise IsADirectoryError(f"cannot write {path}: it is a directory")
+    if path.exists() and not path.is_file():
+        raise ValueError(f"cannot write {path}: it is a pipe, a socket or a device, and not a file")
+    if path.exists() and any(own.exists() and path.samefile(own) for own in inputs):
+        raise ValueError(f"writing {path} would overwrite the input; choose another output name")
+    if real_path(path).is_symlink():
+        raise ValueError(f"cannot write {path}: its links form a loop")
+    if not real_path(path).parent.is_dir():
+        raise FileNotFoundError(f"cannot write {path}: there is no folder {real_path(path).parent}")
 
-    If it has external data, the copy gets its own, in `<target>.data`.
+
+class Destination:
+    """Where a copy of the model in `source` goes. A bad place is refused before any work is done.
+
+    If the model has external data, the copy gets its own, named after its file and beside it.
     """
-    source_data = [source.parent / name for name in _external_files(model)]
-    written = [target.with_name(f"{target.name}.data")] * bool(source_data) + [target]
-    for path in written:
-        if path.is_dir():
-            raise IsADirectoryError(f"cannot write {path}: it is a directory")
-        if path.exists() and any(
-            own.exists() and path.samefile(own) for own in [source, *source_data]
-        ):
+
+    def __init__(self, target: Path, source: Path, model: ModelProto) -> None:
+        inputs = [source, *(source.parent / name for name in external_data.locations(model))]
+        self.target, self.file = target, real_path(target)
+        self.location = f"{self.file.name}.data" if len(inputs) > 1 else None
+        _check_replaceable(target, inputs)
+        if any(path.name.lower().endswith(".ort") for path in (target, self.file)):
             raise ValueError(
-                f"writing {path} would overwrite the input; choose another output name"
+                f"cannot write {target}: ONNX Runtime takes a name that ends in .ort for its own "
+                "format; end it in .onnx"
             )
-    try:
-        external_data_helper.load_external_data_for_model(model, str(source.parent))
-    except (onnx.checker.ValidationError, OSError, ValueError) as error:
-        raise ValueError(f"cannot read the external data of {source}: {error}") from None
-    try:
-        with tempfile.TemporaryDirectory(dir=target.parent, prefix=".ortops-") as folder:
-            # save_as_external_data would refuse a name that exists in the working directory.
-            for tensor in external_data_helper._get_all_tensors(model) if source_data else ():
-                if len(tensor.raw_data) >= 1024:
-                    external_data_helper.set_external_data(tensor, written[0].name)
-            onnx.save_model(model, Path(folder, target.name), format="protobuf")
-            for path in written:
-                if Path(folder, path.name).exists():
-                    Path(folder, path.name).replace(path)
-    except OSError as error:
-        raise type(error)(f"cannot write {target}: {error.strerror}") from None
+        if self.location is None:
+            return
+        _check_replaceable(self.file.with_name(self.location), inputs)
+        self.data = external_data.data_file(self.file, self.location)
+        # The runtime looks for the data beside the path that it is given, which may be a link.
+        self.link = target.with_name(self.location)
+        _check_replaceable(self.link, inputs)
+        is_foreign = self.location != f"{target.name}.data" and real_path(self.link) != self.data
+        if is_foreign and os.path.lexists(self.link):
+            raise FileExistsError(f"cannot write {target}: its data needs the name {self.link}")
+
+    def save(self, model: ModelProto, source: Path) -> None:
+        """Writes the model whole or not at all. Its external data is read from beside `source`."""
+        try:
+            with ExitStack() as folders:
+
+                def staged(path: Path) -> Path:
+                    return folders.enter_context(scratch_folder(path.parent)) / path.name
+
+                moves = {}
+                if self.location is not None:
+                    moves[self.data] = staged(self.data)
+                    with moves[self.data].open("wb") as file:
+                        external_data.write(model, source, file, self.location)
+                    if real_path(self.link) != self.data:
+                        moves[self.link] = staged(self.link)
+                        way = os.path.relpath(self.data, real_path(self.link.parent))
+                        moves[self.link].symlink_to(way)
+                moves[self.file] = staged(self.file)
+                onnx.save_model(model, moves[self.file], format="protobuf")
+                with _signals.uninterrupted():
+                    for path, finished in moves.items():
+                        finished.replace(path)
+        except OSError as error:
+            raise type(error)(f"cannot write {self.target}: {error.strerror}") from None

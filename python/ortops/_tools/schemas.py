@@ -8,7 +8,7 @@ import onnx
 
 # PyTorch's exporter imports this, which fails once two domains have an operator of one name.
 import onnx.reference
-from onnx import TypeProto, helper
+from onnx import NodeProto, TypeProto, helper
 from onnx.defs import OpSchema
 
 from ortops._node import Node, TensorType
@@ -46,6 +46,16 @@ def _tensor_type(value: TypeProto | None, port: Port) -> TensorType | None:
             return None
         shape = [None] * len(port.dimensions)
     return TensorType(value.tensor_type.elem_type, shape)
+
+
+def attributes_of(node: NodeProto) -> dict[str, Any]:
+    return {item.name: helper.get_attribute_value(item) for item in node.attribute}
+
+
+def native_node(node: NodeProto) -> Node:
+    """Raises ValueError if one of our nodes has a bad attribute."""
+    output_count = max((index + 1 for index, name in enumerate(node.output) if name), default=0)
+    return Node(node.op_type, attributes_of(node), output_count)
 
 
 def infer_types(node: Node, types: Sequence[TypeProto | None]) -> list[TypeProto] | None:
