@@ -6,6 +6,7 @@ import numpy as np
 import onnx
 import pytest
 import torch
+import torchvision
 from onnx import TensorProto, helper, numpy_helper
 from onnxruntime import quantization
 from onnxruntime.transformers.float16 import convert_float_to_float16
@@ -225,6 +226,33 @@ def test_the_predicting_layer_stays_in_float32(tmp_path, head, dtype):
     assert types == {dtype: 1, TensorProto.FLOAT: HEADS[head].count("Conv")}
 
 
+@each_type
+def test_boxes_that_a_layer_refines(tmp_path, dtype):
+    text = """g (float[16,16] x, float[16,4] boxes) => (float[16,4] y) {
+        features = MatMul(x, w1)
+        scaled = Mul(boxes, scale)
+        y = Gemm(features, w2, scaled)
+    }"""
+    path = parsed(tmp_path, text, w1=(16, 16), w2=(16, 4), scale=1.0004)
+    feeds = {"x": noise(16, 16), "boxes": noise(16, 4) * 3000}
+    got, want = run(convert(path, dtype, feeds), feeds), run(path, feeds)
+    np.testing.assert_allclose(got, want, rtol=0, atol=0.01 if dtype == FLOAT16 else 0.2)
+
+
+def test_the_inputs_of_another_librarys_node_are_not_rounded(tmp_path):
+    text = """g (float[1,4,8,8] x, float[4] boxes) => (float[1,4,8,8] y) <float[1,4,8,8] found> {
+        features = Conv(x, w)
+        last = Conv(features, w)
+        scaled = Mul(boxes, boxes)
+        found = local.Unknown(last, scaled)
+        y = Conv(found, w)
+    }"""
+    ortops.to_float16(parsed(tmp_path, text, w=(4, 4, 1, 1)), tmp_path / "half.onnx")
+    nodes = onnx.load(tmp_path / "half.onnx").graph.node
+    cast = [node.input[0] for node in nodes if node.op_type == "Cast"]
+    assert cast == ["x", "w", "features_float16_0"]
+
+
 def test_sizes_that_are_computed_in_floating_point(tmp_path):
     text = """g (float[1,1,1,W] x) => (float[1,1,1,?] y) {
         features = Conv(x, w)
@@ -264,13 +292,52 @@ def test_weights_that_float16_cannot_hold(tmp_path):
 
 @pytest.mark.parametrize(
     ("samples", "error", "message"),
-    [([], ValueError, "samples is empty"), ({"x": 0}, TypeError, "samples holds a str")],
+    [
+        ([], ValueError, "samples is empty"),
+        ([{"x": np.float32([np.nan])}], ValueError, "x holds NaN"),
+        ({"x": 0}, TypeError, "samples holds a str"),
+    ],
 )
 def test_bad_samples(tmp_path, samples, error, message):
     path, _ = wide_scene(tmp_path, "ours")
     with pytest.raises(error, match=message):
         ortops.quantize(path, tmp_path / "out.onnx", samples)
     assert list(tmp_path.iterdir()) == [path]
+
+
+@pytest.mark.parametrize("flaw", ["no boxes", "blank"])
+def test_layers_that_the_samples_tell_nothing_of_stay_in_float32(tmp_path, flaw):
+    text = """g (float[1,4,8,8] x, float[R,5] rois) => (float[R,4,2,2] y) {
+        features = Conv(x, w)
+        pooled = ortops.RoIPool<pooled_h=2, pooled_w=2>(features, rois)
+        hidden = Conv(pooled, w)
+        y = Conv(hidden, w)
+    }"""
+    path = parsed(tmp_path, text, w=(4, 4, 1, 1))
+    feeds = {"x": noise(1, 4, 8, 8), "rois": np.float32([[0, 0, 0, 7, 7], [0, 1, 1, 3, 3]])}
+    flaws = {
+        "no boxes": {"rois": feeds["rois"][:0]},
+        "blank": {"x": feeds["x"] * 0},
+    }
+    converted = convert(path, INT8, feeds | flaws[flaw])
+    assert weight_types(converted)[INT8] == (flaw == "no boxes")
+    np.testing.assert_allclose(run(converted, feeds), run(path, feeds), rtol=0, atol=0.05)
+
+
+@each_type
+@pytest.mark.parametrize("hidden", [-1e4, -3.4e38, -np.inf])
+@pytest.mark.parametrize("shape", [[16, 16], [2, 16, 16]], ids=["fused to Gemm", "batched"])
+def test_masked_attention(tmp_path, shape, hidden, dtype):
+    text = f"""g (float{shape} x) => (float{shape} y) {{
+        scores = MatMul(x, w)
+        masked = Add(scores, mask)
+        shares = Softmax(masked)
+        mixed = MatMul(shares, x)
+        y = MatMul(mixed, w)
+    }}"""
+    path = parsed(tmp_path, text, w=(16, 16), mask=np.triu(np.full((16, 16), hidden), 1))
+    feeds = {"x": noise(*shape)}
+    assert_near(*run(convert(path, dtype, feeds), feeds), *run(path, feeds), dtype)
 
 
 def distances(got, want):
@@ -320,3 +387,28 @@ def test_a_whole_torchvision_detector(mask_rcnn, dtype, pixels, score):
     assert scores[0] == pytest.approx(wanted_scores[0], abs=score)
     # The proposals' two layers on each of five levels, and those for classes, boxes and masks.
     assert weight_types(converted)[TensorProto.FLOAT] == 13
+
+
+class Decoder(torch.nn.Module):
+    """Chooses and clips boxes as torchvision's one-stage detectors do."""
+
+    def __init__(self):
+        super().__init__()
+        self.layers = torch.nn.Sequential(torch.nn.Conv2d(3, 8, 1), torch.nn.Conv2d(8, 5, 1))
+
+    def forward(self, images):
+        rows = self.layers(images[0][None]).flatten(2)[0].T
+        chosen = rows[torch.where(rows[:, 4] > 1)[0]]
+        boxes = torch.stack([chosen[:, k] for k in range(4)], dim=1)
+        return torchvision.ops.clip_boxes_to_image(boxes, (8, 8))
+
+
+@each_type
+def test_an_image_with_no_detections(tmp_path, dtype):
+    torch.manual_seed(0)
+    image = torch.randn(3, 8, 8) * 9
+    detectors.export(Decoder().eval(), image, tmp_path / "model.onnx")
+    full, blank = {"image": image.numpy()}, {"image": image.numpy() * 0}
+    converted = convert(tmp_path / "model.onnx", dtype, blank, full)
+    assert len(*run(converted, full)) > 0
+    assert run(converted, blank)[0].shape == (0, 4)

@@ -6,25 +6,15 @@ The onnx package refuses links that ONNX Runtime follows, and ignores the umask.
 import math
 import os
 import re
-from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
 
-from google.protobuf.message import Message
 from onnx import ModelProto, TensorProto, helper
+
+from ortops._tools.graphs import parts
 
 _SMALLEST_EXTERNAL = 1024
 _ALIGNMENT = 64
-
-
-def _tensors(message: Message) -> Iterator[TensorProto]:
-    if isinstance(message, TensorProto):
-        yield message
-        return
-    for field, value in message.ListFields():
-        if field.message_type:
-            for child in [value] if isinstance(value, Message) else value:
-                yield from _tensors(child)
 
 
 def _entries(tensor: TensorProto) -> dict[str, str]:
@@ -36,7 +26,11 @@ def _is_external(tensor: TensorProto) -> bool:
 
 
 def locations(model: ModelProto) -> set[str]:
-    return {_entries(item).get("location", "") for item in _tensors(model) if _is_external(item)}
+    return {
+        _entries(item).get("location", "")
+        for item in parts(model, TensorProto)
+        if _is_external(item)
+    }
 
 
 def real_path(path: Path) -> Path:
@@ -80,9 +74,9 @@ def read(tensor: TensorProto, model: Path) -> bytes:
         raise ValueError(f"cannot read the external data of {model}: {error}") from None
 
 
-def load(message: Message, model: Path) -> None:
+def load(message: ModelProto | TensorProto, model: Path) -> None:
     """Brings the data of the tensors in a part of a model into memory."""
-    for tensor in filter(_is_external, _tensors(message)):
+    for tensor in filter(_is_external, parts(message, TensorProto)):
         tensor.raw_data = read(tensor, model)
         tensor.ClearField("external_data")
         tensor.ClearField("data_location")
@@ -90,7 +84,7 @@ def load(message: Message, model: Path) -> None:
 
 def write(model: ModelProto, source: Path, file: BinaryIO, location: str) -> None:
     """Moves the large tensors to `file`, one at a time, and the small ones into the model."""
-    for tensor in _tensors(model):
+    for tensor in parts(model, TensorProto):
         data = read(tensor, source) if _is_external(tensor) else tensor.raw_data
         if len(data) < _SMALLEST_EXTERNAL:
             load(tensor, source)

@@ -28,6 +28,8 @@ from ortops._tools.graphs import (
 )
 
 FLOAT32, FLOAT16 = TensorProto.FLOAT, TensorProto.FLOAT16
+# A number this large stands for infinity, and may be clamped.
+_SMALLEST_MASK = 1e9
 
 
 def _takes_float16(site: Site) -> bool:
@@ -54,14 +56,14 @@ def _takes_float16(site: Site) -> bool:
 
 
 def _overflowing(graph: GraphProto) -> Iterator[str]:
-    """Weights that the converter would clamp. It is right to clamp a mask's single number."""
+    """Weights that the converter would clamp, such as the variances of a batch norm."""
     constants = [
         (node.output[0], node.attribute[0].t) for node in graph.node if node.op_type == "Constant"
     ]
     for name, tensor in [*constants, *((item.name, item) for item in graph.initializer)]:
         if tensor.data_type == FLOAT32:
             sizes = np.abs(numpy_helper.to_array(tensor))
-            if ((sizes > np.finfo(np.float16).max) & (sizes < 1e9)).any():
+            if ((sizes > np.finfo(np.float16).max) & (sizes < _SMALLEST_MASK)).any():
                 yield name
 
 

@@ -5,7 +5,7 @@ layer that predicts them, and end at a node that takes positions, or at an outpu
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator
 
 from onnx import GraphProto, ModelProto, NodeProto, TensorProto
 
@@ -114,13 +114,14 @@ class Flow:
             if node.input[1] in self.variables or 0 < max(sizes, default=0) <= _BOX_FIELDS:
                 return False
         # YOLO and D-FINE weigh a softmax over bins, to find a distance.
-        before = reachable(node.input[:1], self._before_rearranging)
+        before = reachable(node.input[:1], lambda name: self.origins_through(name, _REARRANGEMENTS))
         return all(own.node.op_type != "Softmax" for x in before for own in self.producers[x])
 
-    def _before_rearranging(self, name: str) -> Iterator[str]:
+    def origins_through(self, name: str, op_types: Container[str]) -> Iterator[str]:
+        """What a tensor is computed from, if one of these operators computes it."""
         for site in self.producers[name]:
-            if site.node.op_type in _REARRANGEMENTS:
-                yield from site.node.input[:1]
+            if site.node.op_type in op_types:
+                yield from site.node.input
 
     def origins(self, name: str) -> Iterator[str]:
         """What a tensor is computed from, unless a layer predicts it."""
@@ -130,6 +131,8 @@ class Flow:
                 yield from site.node.input[:1]
             elif site.node.op_type not in SHAPE_READERS and not self.predicts(site):
                 yield from site.node.input
+            elif site.node.op_type == "Gemm":  # Its bias may be the boxes that it refines.
+                yield from site.node.input[2:]
 
     def _is_pooled(self, name: str) -> bool:
         return any(_pools_features(site.node) for site in self.producers[name])
@@ -137,6 +140,9 @@ class Flow:
     def geometry(self) -> set[str]:
         """All tensors that are geometry, or that are needed to compute it."""
         taken = [site.node.input[k] for site in self.sites for k in position_inputs(site.node)]
+        # Any input of another library's node may be geometry.
+        foreign = [own.node for own in self.sites if canonical(own.node.domain)]
+        taken += [name for node in foreign if not our_schema(node) for name in node.input]
         casts = [site for site in self.sites if site.node.op_type == "Cast"]
         # Sizes and indices are often computed in floating point.
         taken += [
@@ -170,7 +176,7 @@ class Flow:
             and site.node.op_type not in SHAPE_READERS
         ]
 
-    def exact_sites(self, also: Callable[[Site], bool] = lambda _: False) -> list[bool]:
+    def exact_sites(self, also: Callable[[Site], bool]) -> list[bool]:
         """For each site, whether it stays in float32: for geometry's sake, or because of `also`."""
         geometry = self.geometry()
         exact = [

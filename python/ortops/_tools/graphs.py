@@ -6,14 +6,28 @@ import itertools
 from collections import ChainMap, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from typing import TypeVar
 
 import onnx
+from google.protobuf.message import Message
 from onnx import FunctionProto, GraphProto, ModelProto, NodeProto, TypeProto, helper
 
 from ortops._schema import Schema, describe
 from ortops._tools.schemas import register_schemas
 
 Body = GraphProto | FunctionProto
+Part = TypeVar("Part", bound=Message)
+
+
+def parts(message: Message, kind: type[Part]) -> Iterator[Part]:
+    """All messages of one kind, at any depth."""
+    if isinstance(message, kind):
+        yield message
+        return
+    for field, value in message.ListFields():
+        if field.message_type:
+            for child in [value] if isinstance(value, Message) else value:
+                yield from parts(child, kind)
 
 
 def canonical(domain: str) -> str:
