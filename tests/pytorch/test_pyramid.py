@@ -38,6 +38,14 @@ def test_values_and_gradients(strides, settings, ratio):
     torch.testing.assert_close(*results, rtol=1e-5, atol=1e-5)
 
 
+def test_a_box_of_negative_area_differs_as_documented():
+    maps, _ = scene((4, 8), counts=(1,))
+    arguments = dict(zip("01", maps, strict=True)), [torch.tensor([[90.0, 9, 9, 90]])], [(256, 320)]
+    assert not torchvision.ops.MultiScaleRoIAlign(["0", "1"], 3, 2)(*arguments).any()
+    want = torchvision.ops.roi_align(maps[0], arguments[1], 3, 0.25, 2)
+    torch.testing.assert_close(ops.MultiScaleRoIAlign(["0", "1"], 3, 2)(*arguments), want)
+
+
 @pytest.mark.parametrize("export", EXPORTERS)
 @pytest.mark.parametrize("rotated", [False, True])
 def test_export_keeps_levels_that_the_sample_does_not_hit(export, rotated):

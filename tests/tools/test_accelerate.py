@@ -86,6 +86,7 @@ def test_defaults_and_float16(accelerated, tmp_path):
 def test_max_roi_pool(accelerated):
     x, boxes, images = inputs(inverted=True).values()
     feeds = {"x": x, "rois": np.column_stack([images, boxes]).astype(np.float32)}
+    feeds["rois"][-1, 1:] = -1e10
     node = helper.make_node(
         "MaxRoiPool", ["x", "rois"], ["y"], pooled_shape=[3, 5], spatial_scale=0.5
     )
