@@ -39,7 +39,7 @@ def test_values_and_gradients(strides, settings, ratio):
 
 
 def test_a_box_of_negative_area_differs_as_documented():
-    maps, _ = scene((4, 8), counts=(1,))
+    maps, _ = scene((4, 8), counts=(3,))
     arguments = dict(zip("01", maps, strict=True)), [torch.tensor([[90.0, 9, 9, 90]])], [(256, 320)]
     assert not torchvision.ops.MultiScaleRoIAlign(["0", "1"], 3, 2)(*arguments).any()
     want = torchvision.ops.roi_align(maps[0], arguments[1], 3, 0.25, 2)
