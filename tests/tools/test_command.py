@@ -101,6 +101,13 @@ def test_check_reports_a_model_that_is_refused_as_a_whole(tmp_path):
     assert "nowhere" in str(*ortops.check(tmp_path / "m.onnx").problems)
 
 
+@pytest.mark.parametrize("op", ["DequantizeLinear", "Cast", "Constant", "Gemm", "Loop", "RoiAlign"])
+def test_a_node_with_nothing_in_it_is_reported(command, tmp_path, op):
+    onnx.save(make_model([helper.make_node(op, [], ["y"])], [], ["y"]), tmp_path / "m.onnx")
+    assert command("check", tmp_path / "m.onnx")[0] == 1
+    assert not ortops.accelerate(tmp_path / "m.onnx", tmp_path / "out.onnx").changed
+
+
 @pytest.mark.parametrize("name", ["check", "accelerate"])
 @pytest.mark.parametrize("kind", ["missing", "empty", "text", "truncated", "folder"])
 def test_a_bad_file_gets_one_line(command, tmp_path, name, kind):

@@ -242,6 +242,14 @@ def test_the_runtimes_own_format_is_named(tool, external, tmp_path):
             read(tmp_path / "model.ort")
 
 
+def test_a_model_that_only_looks_like_that_format_is_read(external):
+    model = onnx.load(external)
+    model.producer_name = "ORTModule"
+    onnx.save(model, external)
+    assert external.read_bytes()[4:8] == b"ORTM"
+    assert not ortops.check(external).problems
+
+
 def test_a_failure_leaves_no_partial_output(external, tmp_path, monkeypatch):
     def fill_the_disk(_model, path, **_options):
         path.write_bytes(b"part")

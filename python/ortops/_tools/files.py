@@ -23,19 +23,19 @@ def load_structure(path: Path) -> ModelProto:
         raise ValueError(f"cannot read {path}: it is a device")
     try:
         content = path.read_bytes()
-        if content[4:8] == b"ORTM":
-            raise ValueError(
-                f"{path} is in ONNX Runtime's own format, which cannot be inspected or rewritten; "
-                "use the ONNX file that it was made from"
-            )
         model = onnx.load_model_from_string(content)
     except OSError as error:
         raise type(error)(f"cannot read {path}: {error.strerror}") from None
     except DecodeError:
         model = ModelProto()
-    if not model.HasField("graph") or not model.opset_import:
-        raise ValueError(f"{path} is not an ONNX model, or is truncated")
-    return model
+    if model.HasField("graph") and model.opset_import:
+        return model
+    if content[4:8] == b"ORTM":
+        raise ValueError(
+            f"{path} is in ONNX Runtime's own format, which cannot be inspected or rewritten; "
+            "use the ONNX file that it was made from"
+        )
+    raise ValueError(f"{path} is not an ONNX model, or is truncated")
 
 
 @contextmanager

@@ -58,7 +58,10 @@ def _takes_float16(site: Site) -> bool:
 def _overflowing(graph: GraphProto) -> Iterator[str]:
     """Weights that the converter would clamp, such as the variances of a batch norm."""
     constants = [
-        (node.output[0], node.attribute[0].t) for node in graph.node if node.op_type == "Constant"
+        (name, attribute.t)
+        for node in graph.node
+        if node.op_type == "Constant"
+        for name, attribute in zip(node.output, node.attribute, strict=False)
     ]
     for name, tensor in [*constants, *((item.name, item) for item in graph.initializer)]:
         if tensor.data_type == FLOAT32:

@@ -143,15 +143,16 @@ class Flow:
         # Any input of another library's node may be geometry.
         foreign = [own.node for own in self.sites if canonical(own.node.domain)]
         taken += [name for node in foreign if not our_schema(node) for name in node.input]
-        casts = [site for site in self.sites if site.node.op_type == "Cast"]
         # Sizes and indices are often computed in floating point.
-        taken += [
-            site.node.input[0] for site in casts if site.dtype(site.node.output[0]) in _COUNTS
+        casts = [
+            (site, source, result)
+            for site in self.sites
+            if site.node.op_type == "Cast"
+            for source, result in zip(site.node.input, site.node.output, strict=False)
         ]
+        taken += [source for site, source, result in casts if site.dtype(result) in _COUNTS]
         found = reachable(taken, self.origins)
-        found.update(
-            site.node.output[0] for site in casts if site.dtype(site.node.input[0]) in _COUNTS
-        )
+        found.update(result for site, source, result in casts if site.dtype(source) in _COUNTS)
 
         def unpooled(names: Iterable[str]) -> Iterator[str]:
             return (name for name in names if not self._is_pooled(name))

@@ -16,8 +16,10 @@ _REALS = (0, TensorProto.FLOAT, TensorProto.DOUBLE, *_HALVES)
 def _roundings(site: Site) -> Iterator[tuple[int, str]]:
     """The tensors around a node that hold rounded values, each after the type that rounded it."""
     node = site.node
-    if node.op_type == "DequantizeLinear" and site.dtype(node.input[0]) != TensorProto.INT32:
-        yield site.dtype(node.input[0]) or TensorProto.INT8, node.output[0]
+    if node.op_type == "DequantizeLinear":
+        for steps, name in zip(node.input, node.output, strict=False):
+            if site.dtype(steps) != TensorProto.INT32:
+                yield site.dtype(steps) or TensorProto.INT8, name
     for name in (*node.input, *node.output):
         if site.dtype(name) in _HALVES:
             yield site.dtype(name), name
