@@ -167,7 +167,7 @@ def sites(model: ModelProto) -> list[Site]:
     register_schemas()
     try:
         typed = onnx.shape_inference.infer_shapes(model)
-    except (onnx.shape_inference.InferenceError, onnx.checker.ValidationError):
+    except (onnx.shape_inference.InferenceError, onnx.checker.ValidationError, ValueError):
         # The tools must work on broken models too, with the types that those declare.
         typed = model
     found = list(_walk(model.graph, typed.graph, model, ChainMap(), ""))
