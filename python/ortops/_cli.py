@@ -102,7 +102,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         with _signals.handled([signal.SIGINT] if raises else [], signal.SIG_DFL):
             status: int = arguments.run(arguments)
-    except (OSError, ValueError, ModuleNotFoundError) as error:
+    except (OSError, ValueError, ImportError) as error:
         print(f"ortops: {_printable(error)}", file=sys.stderr)
         return 2
     return status

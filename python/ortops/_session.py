@@ -5,10 +5,9 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
-from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
-from ortops._extras import require
+from ortops._extras import OLDEST_ONNX, is_installed, require
 from ortops._library import get_library_path
 
 if TYPE_CHECKING:
@@ -49,7 +48,7 @@ def registered() -> Iterator[None]:
     """Registers the operators in every `InferenceSession` that is created inside the block.
 
     This is for tools that open a session of their own, such as ONNX Runtime's quantiser. Where
-    onnx is installed, their shape inference understands the operators too.
+    onnx 1.19 or later is installed, their shape inference understands the operators too.
     """
     require("onnxruntime")
     import onnxruntime
@@ -63,7 +62,7 @@ def registered() -> Iterator[None]:
         original(self, path_or_bytes, options, *args, **kwargs)
 
     with ExitStack() as changes:
-        if find_spec("onnx") is not None:
+        if is_installed("onnx", OLDEST_ONNX):
             from ortops._tools.symbolic_shapes import inferring_our_nodes
 
             changes.enter_context(inferring_our_nodes())

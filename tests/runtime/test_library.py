@@ -60,6 +60,19 @@ def test_a_missing_package_says_what_to_install(package, use, remedy):
     assert remedy in python(f"import sys, ortops; sys.modules['{package}'] = None; {use}")
 
 
+@pytest.mark.parametrize(
+    ("package", "version", "use", "message"),
+    [
+        ("onnx", "1.18.0", "ortops.check('m')", "onnx 1.19 or later, but 1.18.0 is installed"),
+        ("onnx", "1.18.0", "with ortops.registered(): print('entered')", "entered"),
+        ("onnxruntime", "1.20.1", "ortops.quantize('m', 'n', [])", "onnxruntime 1.21 or later"),
+    ],
+)
+def test_an_old_package_fails_only_what_needs_a_newer_one(package, version, use, message):
+    code = f"import ortops, {package}; {package}.__version__ = '{version}'\n{use}"
+    assert python(code).splitlines()[-1].count(message) == 1
+
+
 def test_registering_twice_is_harmless():
     options = ortops.register(ortops.register(session_options()))
     model = model_of(GOLDEN.case).SerializeToString()

@@ -1,8 +1,8 @@
 """What works on ONNX files, and so needs the onnx package."""
 
-from ortops._extras import require
+from ortops._extras import OLDEST_ONNX, require
 
-require("onnx")
+require("onnx", OLDEST_ONNX)
 
 from ortops._tools.acceleration import accelerate
 from ortops._tools.checking import check

@@ -47,8 +47,9 @@ def _takes_float16(site: Site) -> bool:
     if position_inputs(node):
         return node.op_type == "Resize"
     standard = onnx.defs.get_schema(node.op_type, opset, domain)
+    allowed = {own.type_param_str: own.allowed_type_strs for own in standard.type_constraints}
     return all(
-        "tensor(float16)" in ports[min(index, len(ports) - 1)].types
+        "tensor(float16)" in allowed.get(ports[min(index, len(ports) - 1)].type_str, ())
         for names, ports in [(node.input, standard.inputs), (node.output, standard.outputs)]
         for index, name in enumerate(names)
         if site.dtype(name) == FLOAT32

@@ -140,7 +140,8 @@ def quantize(input: PathLike, output: PathLike, samples: Iterable[Feeds]) -> Non
     angles, grids and final scores stay in float32, from the layer that predicts them on. The
     model's inputs and outputs keep their types. Files are treated as by `accelerate`.
     """
-    require("onnxruntime")
+    # Older quantisers fail on empty tensors and on external data.
+    require("onnxruntime", (1, 21))
     from onnxruntime import quantization
 
     model = load_structure(Path(input))
