@@ -31,8 +31,9 @@ else()
 endif()
 target_compile_options(ortops_options INTERFACE "$<$<COMPILE_LANGUAGE:CXX>:${cxx_flags}>")
 
-file(GLOB sources CONFIGURE_DEPENDS
-     ortops/core/*.cc ortops/cpu/*.cc ortops/ops/*.cc ortops/ort/*.cc ortops/capi/*.cc)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS ortops/*.cc)
+file(GLOB simd_sources CONFIGURE_DEPENDS ortops/cpu/simd/*/kernels.cc)
+list(REMOVE_ITEM sources ${simd_sources})
 add_library(ortops SHARED ${sources})
 target_link_libraries(ortops PRIVATE ortops_options)
 include(cmake/instruction_sets.cmake)

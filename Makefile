@@ -9,7 +9,7 @@ CXX_FILES = $(shell git ls-files -co --exclude-standard '*.h' '*.cc' '*.cu' '*.c
 # One GPU architecture is enough while developing. `pip install .` builds them all.
 CUDA_ARCHITECTURES ?= 90
 
-.PHONY: install demo test test-native bench lint format reference fuzz gpu-build gpu-check check-all
+.PHONY: install demo test test-native bench refit lint format reference fuzz gpu-build gpu-check check-all
 
 $(VENV)/.ready: requirements-dev.txt
 	$(PYTHON) -m venv $(VENV)
@@ -40,6 +40,10 @@ check-all: lint test test-native
 
 bench: install
 	$(BIN)/python -m benchmarks $(ARGS)
+
+# Fits the CPU's cost model to this processor, and rewrites ortops/cpu/costs.def if that gains.
+refit: install
+	$(BIN)/python -m benchmarks refit --cases 300
 
 FUZZ_SECONDS ?= 1200
 fuzz: $(VENV)/.ready

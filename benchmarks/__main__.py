@@ -12,7 +12,17 @@ def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         prog="python -m benchmarks", description="Times ortops beside its peers."
     )
-    suites = ["core", "siblings", "pytorch", "models", "sweep", "scaling", "gpu"]
+    suites = [
+        "core",
+        "siblings",
+        "pytorch",
+        "models",
+        "sweep",
+        "scaling",
+        "strategies",
+        "refit",
+        "gpu",
+    ]
     parser.add_argument(
         "suites",
         nargs="*",
@@ -21,8 +31,8 @@ def parse_arguments() -> argparse.Namespace:
     )
     parser.add_argument("--threads", type=int, nargs="+", default=[1, 2])
     parser.add_argument("--only", default="", help="run the workloads whose names contain this")
-    parser.add_argument("--seed", type=int, default=0, help="of the sweep")
-    parser.add_argument("--cases", type=int, default=100, help="of the sweep")
+    parser.add_argument("--seed", type=int, default=0, help="of the drawn shapes")
+    parser.add_argument("--cases", type=int, default=100, help="how many shapes are drawn")
     parser.add_argument(
         "--mode",
         choices=["session", "float16", "training"],
@@ -43,6 +53,8 @@ def run_suite(suite: str, arguments: argparse.Namespace) -> None:
     chosen = [workload for workload in options if arguments.only in workload.name]
     if suite == "sweep":
         module.report(arguments.seed, arguments.cases, arguments.threads, arguments.mode)
+    elif suite in ("strategies", "refit"):
+        module.report(arguments.seed, arguments.cases, arguments.threads)
     elif suite == "models":
         module.report(arguments.threads)
     elif suite == "scaling":

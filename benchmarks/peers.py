@@ -2,7 +2,7 @@
 
 import importlib.util
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,7 @@ import openvino
 import openvino.opset13 as ov
 import torch
 import torchvision
+from numpy.typing import NDArray
 
 from benchmarks.pooling import Pooling, upright
 from benchmarks.workloads import Array
@@ -25,6 +26,14 @@ class Peer:
     run: Callable[[], Any]  # Returns the first output.
     # A stand-in computes something else, with no more work, so its result is not compared.
     stand_in: bool = False
+    # What its own way of rounding explains: an error in any output, and any error in a few.
+    tolerance: float = 0
+    excused: NDArray[np.bool_] | bool = False
+
+
+def summing(peer: Peer) -> Peer:
+    """It adds the same terms, of about 1, in another order."""
+    return replace(peer, tolerance=1e-5)
 
 
 def in_session(case: Case, threads: int, library: Path | None = None) -> Callable[[], Any]:
@@ -75,6 +84,21 @@ def scan_peers(case: Case, _threads: int) -> Iterator[Peer]:
         )
 
 
+def windows_moved_by_rounding(rois: Array, pooling: Pooling) -> NDArray[np.bool_]:
+    """[R, 1, height, width]. OpenVINO finds their edges exactly, and the original in float32."""
+    corners = np.floor(rois[:, 1:] * np.float32(pooling.scale) + np.float32(0.5))
+    columns, rows = np.maximum(corners[:, 2:] - corners[:, :2] + 1, 1).T
+
+    def along(lengths: Array, bins: int) -> NDArray[np.bool_]:
+        rounded = np.outer(lengths / np.float32(bins), np.arange(bins + 1, dtype=np.float32))
+        exact = np.outer(lengths, np.arange(bins + 1.0)) / bins
+        begins, ends = (edge(rounded) != edge(exact) for edge in (np.floor, np.ceil))
+        return begins[:, :-1] | ends[:, 1:]
+
+    height, width = pooling.size
+    return along(rows, height)[:, None, :, None] | along(columns, width)[:, None, None, :]
+
+
 def roi_pool_peers(case: Case, threads: int) -> Iterator[Peer]:
     pooling = Pooling.of(case)
     tensors = [torch.from_numpy(array) for array in case.inputs]
@@ -83,11 +107,12 @@ def roi_pool_peers(case: Case, threads: int) -> Iterator[Peer]:
     )
     # The others have no argmaxes.
     if case.output_count == 1:
-        yield in_openvino(
+        peer = in_openvino(
             lambda x, rois: ov.roi_pooling(x, rois, pooling.size, pooling.scale),
             case.inputs,
             threads,
         )
+        yield replace(peer, excused=windows_moved_by_rounding(case.inputs[1], pooling))
         yield built_in(
             "MaxRoiPool",
             case.inputs,
@@ -115,17 +140,17 @@ def built_in_align(
 
 def roi_align_peers(case: Case, threads: int) -> Iterator[Peer]:
     (x, rois), pooling = case.inputs, Pooling.of(case)
-    yield built_in_align(x, rois, pooling, threads, stand_in=False)
+    yield summing(built_in_align(x, rois, pooling, threads, stand_in=False))
     settings = *pooling.size, pooling.ratio, pooling.scale, "avg", "half_pixel_for_nn"
     inputs = [x, np.ascontiguousarray(rois[:, 1:]), rois[:, 0].astype(np.int32)]
-    yield in_openvino(lambda *nodes: ov.roi_align(*nodes, *settings), inputs, threads)
+    yield summing(in_openvino(lambda *nodes: ov.roi_align(*nodes, *settings), inputs, threads))
 
 
 def rotated_peers(case: Case, threads: int) -> Iterator[Peer]:
     (x, rois), pooling = case.inputs, Pooling.of(case)
     yield built_in_align(x, rois, pooling, threads)
     if case.op == "RRoIAlign":
-        radians = np.hstack([rois[:, :5], np.radians(rois[:, 5:])])
+        radians = np.hstack([rois[:, :5], np.float64(rois[:, 5:]) * np.pi / 180], dtype=np.float32)
         attributes = {
             "output_height": pooling.size[0],
             "output_width": pooling.size[1],
@@ -135,7 +160,7 @@ def rotated_peers(case: Case, threads: int) -> Iterator[Peer]:
             "sampling_ratio": pooling.ratio,
         }
         case = Case("MMCVRoIAlignRotated", attributes, [x, radians])
-    yield from mmdeploy(case, threads)
+    yield from map(summing, mmdeploy(case, threads))
 
 
 def deformable_peers(case: Case, threads: int) -> Iterator[Peer]:
@@ -159,7 +184,7 @@ def deformable_peers(case: Case, threads: int) -> Iterator[Peer]:
             offsets=offsets,
         )
 
-    yield in_openvino(build, case.inputs, threads)
+    yield summing(in_openvino(build, case.inputs, threads))
 
 
 def feature_align_peers(case: Case, threads: int) -> Iterator[Peer]:
@@ -180,7 +205,7 @@ def pyramid_peers(case: Case, threads: int) -> Iterator[Peer]:
     pooler.map_levels = torchvision.ops.poolers.LevelMapper(
         *(int(-np.log2(scales[end])) for end in (0, -1))
     )
-    yield Peer("torchvision", lambda: pooler(features, boxes, []))
+    yield summing(Peer("torchvision", lambda: pooler(features, boxes, [])))
     # Spared the assignment of levels, and the merging of their results.
     levels = pooler.map_levels(boxes).numpy()
     parts = [
@@ -208,7 +233,7 @@ def convolution_peers(case: Case, threads: int) -> Iterator[Peer]:
     bias = [np.zeros(len(weights), np.float32)] if mask else []
     yield built_in("DeformConv", [x, weights, offset, *bias, *mask], threads, pads=[1] * 4)
     if mask:
-        yield from mmdeploy(case.with_input(4, *bias), threads)
+        yield from map(summing, mmdeploy(case.with_input(4, *bias), threads))
 
 
 def grid_sampler_peers(case: Case, threads: int) -> Iterator[Peer]:

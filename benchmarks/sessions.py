@@ -61,11 +61,7 @@ def floor_seconds(case: Case, outputs: list[Any], threads: int, budget: float) -
 
 def check(peer: Peer, got: Any, name: str) -> None:
     want = np.asarray(peer.run())
-    # Peers round positions in their own order, which moves a rare sample or window across an edge.
-    if (
-        got.shape != want.shape
-        or (~np.isclose(got, want, rtol=2e-3, atol=2e-3)).sum() > got.size / 50
-    ):
+    if got.shape != want.shape or not ((np.abs(got - want) <= peer.tolerance) | peer.excused).all():
         raise SystemExit(f"{name}: the result differs from that of {peer.name}")
 
 

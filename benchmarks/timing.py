@@ -1,6 +1,7 @@
 import statistics
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 
 Run = Callable[[], object]
 
@@ -15,6 +16,21 @@ def median_seconds(run: Run, budget: float = 0.4) -> float:
         run()
         times.append(time.perf_counter() - start)
     return statistics.median(times[len(times) // 3 :])
+
+
+def alternating_seconds(
+    conditions: Sequence[Callable[[], AbstractContextManager[object]]], run: Run, budget: float
+) -> list[float]:
+    """The least time under each condition. They take turns, so that they meet the same noise."""
+    least, rounds, end = [float("inf")] * len(conditions), 0, time.perf_counter() + budget
+    while rounds < 3 or time.perf_counter() < end:
+        for index, condition in enumerate(conditions):
+            with condition():
+                start = time.perf_counter()
+                run()
+                least[index] = min(least[index], time.perf_counter() - start)
+        rounds += 1
+    return least
 
 
 def milliseconds(seconds: float) -> str:

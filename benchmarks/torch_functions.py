@@ -36,9 +36,9 @@ def peer_function(case: Case, device: str) -> tuple[str, Function, list[Tensor]]
     settings = {"output_size": pooling.size, "spatial_scale": pooling.scale}
     if case.op == "RoIPool":
         return "roi_pool", partial(torchvision.ops.roi_pool, **settings), [x, rois]
-    cells = case.attributes.get("group_size", [1])[0] ** 2
+    groups = case.attributes.get("group_size", [1])[0] ** 2
     function = partial(torchvision.ops.roi_align, **settings, sampling_ratio=pooling.ratio)
-    return "roi_align*", function, [x[:, ::cells].contiguous(), rois]
+    return "roi_align*", function, [x[:, ::groups].contiguous(), rois]
 
 
 def training_step(function: Function, inputs: list[Tensor]) -> Run:

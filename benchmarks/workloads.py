@@ -1,7 +1,7 @@
 """The detector workloads: normal features, and boxes inside the image with log-uniform sides."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -86,9 +86,9 @@ class Scene:
 
     def feature_align(self, points: int) -> Case:
         images, _, height, width = self.shape
-        cells = np.moveaxis(np.indices((height, width)), 0, -1) + normal(images, height, width, 2)
-        shapes = boxes(cells.size // 2, (1e6, 1e6), self.sides, 1.57)[:, 2:]
-        rows = np.concatenate([cells / self.scale, shapes.reshape(*cells.shape[:3], 3)], axis=3)
+        pixels = np.moveaxis(np.indices((height, width)), 0, -1) + normal(images, height, width, 2)
+        shapes = boxes(pixels.size // 2, (1e6, 1e6), self.sides, 1.57)[:, 2:]
+        rows = np.concatenate([pixels / self.scale, shapes.reshape(*pixels.shape[:3], 3)], axis=3)
         attributes = {"spatial_scale": self.scale, "points": points}
         return Case("MMCVRotatedFeatureAlign", attributes, [normal(*self.shape), np.float32(rows)])
 
@@ -205,4 +205,21 @@ SIBLINGS = [
     Workload("MMCVDeformConv2d", partial(deform_conv, False)),
     Workload("MMCVModulatedDeformConv2d", partial(deform_conv, True)),
     Workload("grid_sampler", grid_sampler),
+]
+
+# Other uses in real detectors, by which a strategy can earn its place.
+OTHER_USES = [
+    Workload("RoIPool wsddn", Scene((1, 512, 86, 114), 2000, (32, 800), 1 / 8).roi_pool),
+    Workload("RRoIAlign dota-p3, ratio 4", replace(DOTA_P3, ratio=4).rroi_align),
+    Workload(
+        "RRoIAlign image crops", Scene((1, 3, 720, 1280), 50, (40, 400), 1, (32, 128), 1).rroi_align
+    ),
+    Workload(
+        "MMCVRoiAlign mask targets",
+        Scene((8, 1, 800, 1344), 128, (32, 500), 1, (28, 28), 0).roi_align,
+    ),
+    Workload(
+        "MMCVDeformRoIPool few-boxes",
+        Scene((2, 256, 200, 304), 32, (16, 112), 1 / 4).deform_roi_pool,
+    ),
 ]

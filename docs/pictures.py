@@ -1,7 +1,7 @@
 """Draws each operator's geometry."""
 
+from collections.abc import Iterable
 from pathlib import Path
-from unittest import mock
 
 import numpy as np
 from matplotlib import patches
@@ -14,7 +14,8 @@ from support.reference import core, siblings
 
 HEIGHT, WIDTH = 9, 12
 X = np.zeros((1, 1, HEIGHT, WIDTH), np.float32)
-BINS = {"pooled_h": 2, "pooled_w": 3, "spatial_scale": 1.0}
+SIZE = 2, 3
+BINS = {"pooled_h": SIZE[0], "pooled_w": SIZE[1]}
 OFFSETS = np.float32([[[[-1, 0, 1.5], [0, 0, 1]], [[-1.5, 0, -1], [1, 1.5, 0]]]])
 
 
@@ -39,30 +40,14 @@ def outline(axis: Axes, cx: float, cy: float, w: float, h: float, degrees: float
     )
 
 
-def bins_of(case: Case) -> list[core.Bin]:
-    found, pool_samples = [], core.pool_samples
-
-    def recording(x, shape, bins, *arguments, **options):
-        found.extend(bins)
-        return pool_samples(x, shape, found, *arguments, **options)
-
-    with (
-        mock.patch.object(core, "pool_samples", recording),
-        mock.patch.object(siblings, "pool_samples", recording),
-    ):
-        reference.evaluate(case)
-    return found
+def as_rois(*box: float) -> np.ndarray:
+    return np.float32([[0, *box]])
 
 
-def samples(axis: Axes, op: str, attributes: dict, box: list[float], *offsets: np.ndarray) -> None:
+def samples(axis: Axes, bins: Iterable[core.Bin]) -> None:
     """One colour for each bin."""
-    for item in bins_of(Case(op, attributes, [X, np.float32([[0, *box]]), *offsets])):
+    for item in bins:
         axis.scatter(item.xs, item.ys, s=14)
-    x1, y1, x2, y2, *angle = box
-    if angle:
-        outline(axis, x1, y1, x2, y2, angle[0] if op == "RRoIAlign" else np.degrees(angle[0]))
-    else:
-        outline(axis, (x1 + x2) / 2, (y1 + y2) / 2, x2 - x1, y2 - y1)
 
 
 def corner_pool() -> Figure:
@@ -79,7 +64,7 @@ def corner_pool() -> Figure:
 
 def roi_pool() -> Figure:
     figure, (axis,) = panels("Box (1.4, 0.6, 8.7, 7.2): 2 x 3 windows")
-    rois = np.float32([[0, 1.4, 0.6, 8.7, 7.2]])
+    rois = as_rois(1.4, 0.6, 8.7, 7.2)
     ramp = np.arange(X.size, dtype=np.float32).reshape(X.shape)
     first, last = (
         reference.evaluate(Case("RoIPool", BINS, [x, rois]))[0][1].ravel() for x in (-ramp, ramp)
@@ -96,14 +81,18 @@ def roi_pool() -> Figure:
 
 def rroi_align() -> Figure:
     figure, (axis,) = panels("Box (5.5, 4, 9, 4, 25°): 2 x 3 bins, ratio 2")
-    samples(axis, "RRoIAlign", BINS | {"sampling_ratio": 2}, [5.5, 4, 9, 4, 25])
+    box = 5.5, 4, 9, 4, 25
+    samples(axis, core.rotated_bins(X, as_rois(*box), SIZE, 1, 2, np.radians))
+    outline(axis, *box)
     return figure
 
 
 def deformable_psroi_pool() -> Figure:
     figure, axes = panels("Box (2, 2, 9, 6): 2 x 3 bins of 3 x 3 samples", "With offsets")
-    for axis, offsets in zip(axes, [[], [OFFSETS]], strict=True):
-        samples(axis, "DeformablePSROIPool", BINS | {"sample_per_part": 3}, [2, 2, 9, 6], *offsets)
+    for axis, offsets in zip(axes, [None, OFFSETS], strict=True):
+        rois = as_rois(2, 2, 9, 6)
+        samples(axis, core.deformable_bins(X, rois, offsets, SIZE, 1, (1, 1), SIZE, 1, 3, 0.1))
+        outline(axis, 5.5, 4, 7, 4)
     return figure
 
 
@@ -112,18 +101,15 @@ def openmmlab() -> Figure:
         "MMCVRoiAlign, aligned",
         "MMCVRoIAlignRotated, aligned",
         "MMCVDeformRoIPool",
-        "MMCVRotatedFeatureAlign, cell (3, 4)",
+        "MMCVRotatedFeatureAlign, pixel (3, 4)",
     )
-    common = {"spatial_scale": 1.0, "sampling_ratio": 2}
-    align = common | {"output_height": 2, "output_width": 3, "aligned": 1}
-    samples(axes[0], "MMCVRoiAlign", align | {"mode": "avg"}, [2, 2, 10, 7])
-    samples(axes[1], "MMCVRoIAlignRotated", align | {"clockwise": 0}, [6, 4.5, 9, 4, 0.4])
-    deform = common | {"pooled_height": 2, "pooled_width": 3, "gamma": 0.1}
-    samples(axes[2], "MMCVDeformRoIPool", deform, [2, 2, 10, 7], OFFSETS)
-    boxes = np.tile(np.float32([4, 6, 7, 4, 0.4]), (1, HEIGHT, WIDTH, 1))
-    item = bins_of(
-        Case("MMCVRotatedFeatureAlign", {"spatial_scale": 1.0, "points": 5}, [X, boxes])
-    )[0]
+    upright, rotated = as_rois(2, 2, 10, 7), as_rois(6, 4.5, 9, 4, 0.4)
+    for axis, offsets in [(axes[0], None), (axes[2], OFFSETS)]:
+        samples(axis, siblings.upright_bins(X, upright, SIZE, 1, 2, True, offsets, gamma=0.1))
+        outline(axis, 6, 4.5, 8, 5)
+    samples(axes[1], core.rotated_bins(X, rotated, SIZE, 1, 2, float, aligned=True))
+    outline(axes[1], 6, 4.5, 9, 4, np.degrees(0.4))
+    (item,) = siblings.pixel_bins(X, np.float32([[[[4, 6, 7, 4, 0.4]]]]), 1, points=5)
     axes[3].scatter([4, *item.xs], [3, *item.ys], s=14)
     outline(axes[3], 6, 4, 7, 4, -np.degrees(0.4))
     return figure

@@ -117,7 +117,8 @@ def infer(node: Node, inputs: Inputs) -> list[TensorType]:
         port = node.schema.input(index)
         shape: list[Any] = list(tensor.shape)
         if fixes_channels and "C" in port.dimensions:
-            shape[1] = int(shape[1])
+            axis = port.dimensions.index("C")
+            shape[axis] = int(shape[axis])
         return TensorType(_native_dtype(tensor, port), shape, is_channels_last(tensor, port))
 
     # An output can inherit a symbol, but not a quotient of one, as output_dim's default is.

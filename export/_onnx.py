@@ -39,8 +39,8 @@ def emit(
 ) -> Sequence[Tensor]:
     tensors = _present(inputs)
     shapes = [output.shape for output in outputs]
-    counts_rows = shapes[0][0] is None
-    if counts_rows:
+    listing = next((k for k, port in enumerate(schema.outputs) if port.lists_rows), None)
+    if listing is not None:
         # The exporter wants a traced size for the rows, so an unrelated one stands in.
         stand_in = tensors[0].isnan().sum().item()
         torch._check(stand_in >= 0)
@@ -53,18 +53,18 @@ def emit(
         shapes=shapes,
         version=describe().opset,
     )
-    if not counts_rows:
+    if listing is None:
         return results
-    # Selecting every row gives the rest of the graph the real count. The last output has indices.
-    indices = results[-1] if results[-1].dim() == 1 else results[-1][:, 0]
+    # Selecting every row gives the rest of the graph the real count.
+    indices = results[listing] if results[listing].dim() == 1 else results[listing][:, 0]
     rows = (indices >= 0).nonzero()[:, 0]
     return [result.index_select(0, rows) for result in results]
 
 
 def _value_type(value: Any, port: Port) -> TensorType:
-    rank = len(port.dimensions) or 4  # Only offsets have no declared dimensions.
+    sizes = value.type().varyingSizes() or [None] * len(port.dimensions)
     dtype = value.type().dtype() or torch.float32
-    return TensorType(NATIVE_DTYPES[dtype], value.type().varyingSizes() or [None] * rank)
+    return TensorType(NATIVE_DTYPES[dtype], sizes)
 
 
 def _constant(graph: Any, value: Any, attribute: Attribute) -> Any:

@@ -38,7 +38,7 @@ def _tensor_type(port: Port) -> str:
 
 
 def _alert_not_deterministic(name: str) -> None:
-    """On CUDA, gradients that go through boxes are added with atomics, in no fixed order."""
+    """Gradients that are added with atomics come in no fixed order."""
     if not torch.are_deterministic_algorithms_enabled():
         return
     message = (
@@ -60,9 +60,9 @@ class _Operator:
 
     def register(self) -> Any:
         parameters = [f"{_tensor_type(port)} {port.name}" for port in self.schema.inputs]
+        # The library supplies the defaults, and says what is missing.
         parameters += [
-            f"{_ATTRIBUTE_TYPES[item.type]}{'' if item.required else '?'} {item.name}"
-            for item in self.schema.attributes
+            f"{_ATTRIBUTE_TYPES[item.type]}? {item.name}=None" for item in self.schema.attributes
         ]
         signature = ", ".join(parameters)
         results = ", ".join(["Tensor"] * self.output_count)
@@ -116,9 +116,9 @@ class _Operator:
         return Node(self.schema.name, self.named(values), self.output_count)
 
     def named(self, values: Sequence[object]) -> dict[str, Any]:
-        return {
-            item.name: value for item, value in zip(self.schema.attributes, values, strict=True)
-        }
+        """The dispatcher puts keywords in the schema's order, and drops the last if unset."""
+        names = (item.name for item in self.schema.attributes)
+        return dict(zip(names, values, strict=False))
 
     def flatten(self, arguments: Sequence[Any]) -> list[Any]:
         """Gives one item for each input tensor."""
@@ -183,7 +183,7 @@ class _Operator:
         return *self.nest(gradients), *[None] * len(ctx.attributes)
 
     def backward(self, gradient: Tensor, wanted: list[bool], *arguments: Any) -> list[Tensor]:
-        if gradient.is_cuda and any(port.type == "geometry" for port in self.schema.inputs):
+        if gradient.is_cuda and self.schema.atomic_gradients:
             _alert_not_deterministic(f"{self.name}_backward")
         return _native.backward(*self.split(arguments), gradient, wanted)
 
@@ -205,7 +205,7 @@ class _Operator:
 
 
 def define(node_name: str, name: str, **argument_names: str) -> Any:
-    """Returns the operator `ortops::<name>`. It takes the node's inputs, and then its attributes.
+    """Returns the operator `ortops::<name>`. It takes the node's inputs, and attributes by name.
 
     `argument_names` gives the names that the Python function has for those.
     """

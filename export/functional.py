@@ -43,7 +43,7 @@ def corner_pool(input: Tensor, mode: str) -> Tensor:
     Returns:
         [N, C, H, W], in the layout of `input`. NaN spreads along the scan, as in `torch.cummax`.
     """
-    return cast(_CORNER_POOL(_arguments.features(input), corner_mode(mode)), input.dtype)
+    return cast(_CORNER_POOL(_arguments.features(input), mode=corner_mode(mode)), input.dtype)
 
 
 @fx_leaf
@@ -55,7 +55,7 @@ def roi_pool(input: Tensor, boxes: Boxes, output_size: Size, spatial_scale: floa
         boxes: [R, 5] of (batch index, x1, y1, x2, y2), or a list of [Ri, 4]. The scaled corners
             are rounded half away from zero, and both belong to the box.
         output_size: The bins along each side.
-        spatial_scale: Cells of `input` for each unit of `boxes`, such as 1/16.
+        spatial_scale: Pixels of `input` for each unit of `boxes`, such as 1/16.
 
     Returns:
         [R, C, height, width]. A bin that is off the map is 0.
@@ -63,7 +63,8 @@ def roi_pool(input: Tensor, boxes: Boxes, output_size: Size, spatial_scale: floa
     x = _arguments.features(input)
     rois = _arguments.rois(boxes, x)
     height, width = pair(output_size, "output_size")
-    return cast(_ROI_POOL(x, rois, height, width, spatial_scale, None, None), input.dtype)
+    pooled = _ROI_POOL(x, rois, pooled_h=height, pooled_w=width, spatial_scale=spatial_scale)
+    return cast(pooled, input.dtype)
 
 
 @fx_leaf
@@ -80,11 +81,11 @@ def rroi_align(
     Args:
         input: [N, C, H, W].
         boxes: [R, 6] of (batch index, cx, cy, w, h, angle), or a list of [Ri, 5]. The angle is in
-            degrees, counter-clockwise as the image is shown. Nothing is rounded, cell centres
-            lie at whole numbers, and a scaled side counts as at least one cell.
+            degrees, counter-clockwise as the image is shown. Nothing is rounded, pixel centres
+            lie at whole numbers, and a scaled side counts as at least one pixel.
         output_size: The bins along each side.
-        spatial_scale: Cells of `input` for each unit of `boxes`.
-        sampling_ratio: Samples along each side of a bin; 0 or less gives one for each cell.
+        spatial_scale: Pixels of `input` for each unit of `boxes`.
+        sampling_ratio: Samples along each side of a bin; 0 or less gives one for each pixel.
 
     Returns:
         [R, C, height, width]. Samples that are off the map count as 0.
@@ -94,7 +95,15 @@ def rroi_align(
     x = _arguments.features(input)
     rois = _arguments.rois(boxes, x)
     height, width = pair(output_size, "output_size")
-    return cast(_RROI_ALIGN(x, rois, height, width, spatial_scale, sampling_ratio), input.dtype)
+    pooled = _RROI_ALIGN(
+        x,
+        rois,
+        pooled_h=height,
+        pooled_w=width,
+        spatial_scale=spatial_scale,
+        sampling_ratio=sampling_ratio,
+    )
+    return cast(pooled, input.dtype)
 
 
 @fx_leaf
@@ -113,14 +122,14 @@ def deformable_psroi_pool(
     """Deformable R-FCN's pooling. Exports as `ortops::DeformablePSROIPool`.
 
     Args:
-        input: [N, C, H, W], with C at least `output_dim` times the cells of `group_size`.
+        input: [N, C, H, W], with C at least `output_dim` times the groups of `group_size`.
         boxes: [R, 5] of (batch index, x1, y1, x2, y2), or a list of [Ri, 4]. The corners are
             rounded half away from zero before they are scaled, and both belong to the box.
         trans: [R, 2K, *part_size], the x and y offsets for each of K classes, which share out the
             output channels; or None. It has a gradient.
         output_size: The bins along each side.
-        spatial_scale: Cells of `input` for each unit of `boxes`.
-        output_dim: Output channels; by default C divided by the cells of `group_size`.
+        spatial_scale: Pixels of `input` for each unit of `boxes`.
+        output_dim: Output channels; by default C divided by the groups of `group_size`.
         group_size: The grid of position-sensitive planes; 1 has every bin read the same planes.
         part_size: The grid of offsets; by default `output_size`.
         sample_per_part: Samples along each side of a bin.
@@ -135,14 +144,13 @@ def deformable_psroi_pool(
         x,
         _arguments.rois(boxes, x),
         None if trans is None else _arguments.geometry(trans, "trans", 4, x),
-        height,
-        width,
-        spatial_scale,
-        pair_list(group_size, "group_size"),
-        output_dim,
-        None if part_size is None else pair_list(part_size, "part_size"),
-        sample_per_part,
-        trans_std,
-        None,
+        pooled_h=height,
+        pooled_w=width,
+        spatial_scale=spatial_scale,
+        group_size=pair_list(group_size, "group_size"),
+        output_dim=output_dim,
+        part_size=None if part_size is None else pair_list(part_size, "part_size"),
+        sample_per_part=sample_per_part,
+        trans_std=trans_std,
     )
     return cast(pooled, input.dtype)

@@ -25,7 +25,7 @@ class CornerPool(SettingsModule):
 class RoIPool(SettingsModule):
     """[N, C, H, W] and boxes [R, 5] to the maximum in each bin, [R, C, *output_size].
 
-    A box is (batch index, x1, y1, x2, y2), and is rounded to whole cells. See `roi_pool`.
+    A box is (batch index, x1, y1, x2, y2), and is rounded to whole pixels. See `roi_pool`.
     """
 
     def __init__(self, output_size: Size, spatial_scale: float = 1.0) -> None:

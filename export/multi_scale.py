@@ -38,8 +38,8 @@ def multi_scale_roi_align(
         boxes: [R, 5] of (batch index, x1, y1, x2, y2), or a list of [Ri, 4].
         output_size: The bins along each side.
         spatial_scales: One for each map. A map of scale 2^-k is level k.
-        sampling_ratio: Samples along each side of a bin; 0 or less gives one for each cell.
-        aligned: Shift the boxes by half a cell, and let them be smaller than one.
+        sampling_ratio: Samples along each side of a bin; 0 or less gives one for each pixel.
+        aligned: Shift the boxes by half a pixel, and let them be smaller than one.
         canonical_scale: A box with this side (the root of its area) goes to `canonical_level`,
             and each doubling one level further.
 
@@ -48,8 +48,19 @@ def multi_scale_roi_align(
     """
     levels = _levels(maps)
     rois = _arguments.rois(boxes, levels[0])
-    settings = list(spatial_scales), sampling_ratio, int(aligned), canonical_scale, canonical_level
-    return cast(_UPRIGHT(rois, levels, *pair(output_size, "output_size"), *settings), maps[0].dtype)
+    height, width = pair(output_size, "output_size")
+    pooled = _UPRIGHT(
+        rois,
+        levels,
+        pooled_h=height,
+        pooled_w=width,
+        spatial_scales=list(spatial_scales),
+        sampling_ratio=sampling_ratio,
+        aligned=int(aligned),
+        canonical_scale=canonical_scale,
+        canonical_level=canonical_level,
+    )
+    return cast(pooled, maps[0].dtype)
 
 
 @fx_leaf
@@ -71,5 +82,16 @@ def multi_scale_roi_align_rotated(
     """
     levels = _levels(maps)
     rois = _arguments.rois(boxes, levels[0])
-    settings = list(spatial_scales), sampling_ratio, int(aligned), int(clockwise), finest_scale
-    return cast(_ROTATED(rois, levels, *pair(output_size, "output_size"), *settings), maps[0].dtype)
+    height, width = pair(output_size, "output_size")
+    pooled = _ROTATED(
+        rois,
+        levels,
+        pooled_h=height,
+        pooled_w=width,
+        spatial_scales=list(spatial_scales),
+        sampling_ratio=sampling_ratio,
+        aligned=int(aligned),
+        clockwise=int(clockwise),
+        finest_scale=finest_scale,
+    )
+    return cast(pooled, maps[0].dtype)

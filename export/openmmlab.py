@@ -43,9 +43,9 @@ def roi_align_rotated(
         input: [N, C, H, W].
         rois: [R, 6] of (batch index, cx, cy, w, h, radians), or a list of [Ri, 5].
         output_size: The bins along each side.
-        spatial_scale: Cells of `input` for each unit of `rois`.
-        sampling_ratio: Samples along each side of a bin; 0 gives one for each cell.
-        aligned: Shift the boxes by half a cell, and let them be smaller than one.
+        spatial_scale: Pixels of `input` for each unit of `rois`.
+        sampling_ratio: Samples along each side of a bin; 0 gives one for each pixel.
+        aligned: Shift the boxes by half a pixel, and let them be smaller than one.
         clockwise: Positive angles turn clockwise as the image is shown.
 
     Returns:
@@ -53,9 +53,15 @@ def roi_align_rotated(
     """
     x = _arguments.features(input)
     height, width = pair(output_size, "output_size")
-    settings = height, width, spatial_scale, sampling_ratio
     pooled = _ROI_ALIGN_ROTATED(
-        x, _arguments.rois(rois, x, "rois"), *settings, int(aligned), int(clockwise)
+        x,
+        _arguments.rois(rois, x, "rois"),
+        output_height=height,
+        output_width=width,
+        spatial_scale=spatial_scale,
+        sampling_ratio=sampling_ratio,
+        aligned=int(aligned),
+        clockwise=int(clockwise),
     )
     return cast(pooled, input.dtype)
 
@@ -77,8 +83,8 @@ def deform_roi_pool(
         rois: [R, 5] of (batch index, x1, y1, x2, y2), or a list of [Ri, 4].
         offset: [R, 2, height, width] of x and y offsets, which have a gradient; or None.
         output_size: The bins along each side.
-        spatial_scale: Cells of `input` for each unit of `rois`.
-        sampling_ratio: Samples along each side of a bin; 0 gives one for each cell.
+        spatial_scale: Pixels of `input` for each unit of `rois`.
+        sampling_ratio: Samples along each side of a bin; 0 gives one for each pixel.
         gamma: The fraction of the box's side by which an offset of 1 moves a bin.
 
     Returns:
@@ -91,10 +97,17 @@ def deform_roi_pool(
     else:
         offsets = _arguments.geometry(offset, "offset", 4, x)
     height, width = pair(output_size, "output_size")
-    settings = height, width, spatial_scale, float(sampling_ratio), gamma
-    return cast(
-        _DEFORM_ROI_POOL(x, _arguments.rois(rois, x, "rois"), offsets, *settings), input.dtype
+    pooled = _DEFORM_ROI_POOL(
+        x,
+        _arguments.rois(rois, x, "rois"),
+        offsets,
+        pooled_height=height,
+        pooled_width=width,
+        spatial_scale=spatial_scale,
+        sampling_ratio=float(sampling_ratio),
+        gamma=gamma,
     )
+    return cast(pooled, input.dtype)
 
 
 class RoIAlignRotated(SettingsModule):

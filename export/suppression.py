@@ -62,7 +62,9 @@ def nms_rotated(
         labels = labels.to(boxes.device)
         classes = labels.unique()
         class_scores = torch.where(classes[:, None] == labels, class_scores, _LOWEST_SCORE)
-    kept = _NMS_ROTATED(boxes[None], class_scores[None], iou_threshold, _LOWEST_SCORE)[:, 2]
+    kept = _NMS_ROTATED(
+        boxes[None], class_scores[None], iou_threshold=iou_threshold, score_threshold=_LOWEST_SCORE
+    )[:, 2]
     if labels is not None:
         kept = kept[own_scores[kept].argsort(descending=True)]
     kept = kept.to(dets.device)
@@ -101,7 +103,12 @@ def soft_nms(
     own_boxes, own_scores = _as_tensor(boxes), _as_tensor(scores)
     inputs = _on_host(own_boxes, "boxes", 2), _on_host(own_scores, "scores", 1)
     found, kept = _SOFT_NMS(
-        *inputs, iou_threshold, sigma, min_score, _METHODS.index(method), offset
+        *inputs,
+        iou_threshold=iou_threshold,
+        sigma=sigma,
+        min_score=min_score,
+        method=_METHODS.index(method),
+        offset=offset,
     )
     found = cast(found, own_boxes.dtype)
     if isinstance(boxes, np.ndarray):

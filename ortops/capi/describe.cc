@@ -3,10 +3,11 @@
 #include <iomanip>
 #include <vector>
 
+#include "backend/backend.h"
+#include "capi/tuning.h"
 #include "core/error.h"
-#include "cpu/kernels.h"
-#include "ops/backend.h"
-#include "ops/registry.h"
+#include "cpu/simd/dispatch.h"
+#include "schema/registry.h"
 
 namespace ortops::capi {
 namespace {
@@ -18,6 +19,8 @@ std::string json(bool flag) { return flag ? "true" : "false"; }
 std::string json(int number) { return std::to_string(number); }
 std::string json(DType dtype) { return json(int(dtype)); }
 std::string json(const AttributeValue& value) { return to_string(value); }
+class Object;
+std::string json(const Object& object);
 std::string json(const Attribute& attribute);
 std::string json(const Port& port);
 std::string json(const Schema& schema);
@@ -41,6 +44,8 @@ class Object {
  private:
   std::string text_;
 };
+
+std::string json(const Object& object) { return object.close(); }
 
 std::string json(const Attribute& attribute) {
   return Object()
@@ -66,10 +71,13 @@ std::string json(const Port& port) {
       .add("differentiable", port.differentiable)
       .add("any_layout", port.any_layout)
       .add("full_precision", port.full_precision)
+      .add("other_shapes", port.other_shapes)
+      .add("lists_rows", port.lists_rows)
       .close();
 }
 
 std::string json(const Schema& schema) {
+  constexpr const char* kKernels[] = {"cpu_and_cuda", "cpu_only", "delegated"};
   return Object()
       .add("name", schema.name)
       .add("aliases", schema.aliases)
@@ -79,9 +87,18 @@ std::string json(const Schema& schema) {
       .add("inputs", schema.inputs)
       .add("outputs", schema.outputs)
       .add("attributes", schema.attributes)
-      .add("runs_on_cuda", runs_on_cuda(schema))
-      .add("delegated", schema.kernel == Kernel::kDelegated)
+      .add("runs_on_cuda", schema.runs_on_cuda(has_cuda()))
+      .add("kernel", kKernels[int(schema.kernel)])
+      .add("atomic_gradients", schema.atomic_gradients)
       .close();
+}
+
+Object default_costs() {
+  Object object;
+  cpu::CostModel defaults;
+  for (const auto& [name, value] : named_costs(defaults))
+    object.add(name, AttributeValue(float(*value)));
+  return object;
 }
 
 }  // namespace
@@ -90,8 +107,10 @@ std::string describe() {
   return Object()
       .add("version", ORTOPS_VERSION)
       .add("opset", kOpsetVersion)
-      .add("instruction_set", cpu::active_kernels().instruction_set)
+      .add("instruction_set", cpu::name_of(cpu::active_isa()))
       .add("cuda", has_cuda())
+      .add("costs", default_costs())
+      .add("strategies", std::vector<const char*>(kStrategyNames.begin(), kStrategyNames.end()))
       .add("schemas", schemas())
       .close();
 }

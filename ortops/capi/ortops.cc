@@ -7,9 +7,10 @@
 #include "capi/describe.h"
 #include "capi/memory.h"
 #include "capi/thread_pool.h"
+#include "capi/tuning.h"
 #include "core/error.h"
-#include "core/node.h"
-#include "ops/registry.h"
+#include "schema/node.h"
+#include "schema/registry.h"
 
 struct OrtopsNode : ortops::Node {
   using Node::Node;
@@ -39,8 +40,8 @@ class HostContext final : public Context {
   void parallel_for(size_t count, Task task, void* state) override {
     run_on_pool(count, task, state);
   }
-  void* allocate(size_t bytes) override { return allocate_scratch(bytes); }
-  void release(void* memory) noexcept override { release_scratch(memory); }
+  void* allocate_on_cpu(size_t bytes) override { return allocate_scratch(bytes); }
+  void release_on_cpu(void* memory) noexcept override { release_scratch(memory); }
 
   void* allocate_output(size_t index, const Tensor& description) override {
     OrtopsTensor output{nullptr, description.shape.data(), int32_t(description.shape.size()),
@@ -153,3 +154,11 @@ OrtopsStatus ortops_backward(const OrtopsNode* node, const OrtopsTensor* inputs,
                    context);
   });
 }
+
+OrtopsStatus ortops_tune(const char* name, double value) {
+  if (name != nullptr) return status_of(name, [&] { tune(name, value); });
+  restore_tuning();
+  return ORTOPS_OK;
+}
+
+uint32_t ortops_strategies_taken() { return cpu::strategies_taken.exchange(0); }

@@ -50,7 +50,7 @@ typedef struct OrtopsNode OrtopsNode;
 // Explains the calling thread's last failure.
 ORTOPS_EXPORT const char* ortops_last_error(void);
 
-// JSON with the version, the instruction set and every schema. It stays valid.
+// JSON with the version, the instruction set, the tuning and every schema. It stays valid.
 ORTOPS_EXPORT OrtopsStatus ortops_describe(const char** json);
 
 // A node is immutable: any number of threads may use it at once.
@@ -71,6 +71,13 @@ ORTOPS_EXPORT OrtopsStatus ortops_forward(const OrtopsNode* node, const OrtopsTe
 ORTOPS_EXPORT OrtopsStatus ortops_backward(const OrtopsNode* node, const OrtopsTensor* inputs,
                                            int32_t input_count, const OrtopsTensor* output_gradient,
                                            uint64_t wanted, const OrtopsHost* host);
+
+// For tests and benchmarks, and only while no node runs. Sets one of the costs that the description
+// lists, or forces (1) or forbids (-1) one of its strategies. A null name restores the defaults.
+ORTOPS_EXPORT OrtopsStatus ortops_tune(const char* name, double value);
+
+// Bit i is set if strategy i has run since the last call.
+ORTOPS_EXPORT uint32_t ortops_strategies_taken(void);
 
 #ifdef __cplusplus
 }

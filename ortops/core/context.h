@@ -28,11 +28,11 @@ class Context {
   // Calls `task` for each index below `count`, and waits. `task` must not throw.
   virtual void parallel_for(size_t count, Task task, void* state) = 0;
 
-  // Scratch on the device, aligned to 64 bytes. Any thread may call these. Failure throws.
-  virtual void* allocate(size_t bytes) = 0;
-  virtual void release(void* memory) noexcept = 0;
+  // Aligned to 64 bytes, and of no use to a GPU. Any thread may call these. Failure throws.
+  virtual void* allocate_on_cpu(size_t bytes) = 0;
+  virtual void release_on_cpu(void* memory) noexcept = 0;
 
-  // Memory for the output that `description` describes.
+  // Memory on the device for the output that `description` describes.
   virtual void* allocate_output(size_t index, const Tensor& description) = 0;
 
  private:
@@ -41,12 +41,13 @@ class Context {
   void* stream_;
 };
 
-// Uninitialised scratch that is given back at the end of its scope.
+// Uninitialised CPU memory that is given back at the end of its scope.
 template <class T>
 class Scratch {
  public:
   Scratch(Context& context, int64_t count)
-      : memory_(count > 0 ? static_cast<T*>(context.allocate(size_t(count) * sizeof(T))) : nullptr,
+      : memory_(count > 0 ? static_cast<T*>(context.allocate_on_cpu(size_t(count) * sizeof(T)))
+                          : nullptr,
                 Release{&context}) {}
 
   T* get() const { return memory_.get(); }
@@ -57,7 +58,7 @@ class Scratch {
  private:
   struct Release {
     Context* context;
-    void operator()(T* memory) const { context->release(memory); }
+    void operator()(T* memory) const { context->release_on_cpu(memory); }
   };
   std::unique_ptr<T, Release> memory_;
 };

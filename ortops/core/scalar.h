@@ -29,20 +29,21 @@ ORTOPS_INLINE T lowest_finite() {
   return T(std::is_same_v<T, double> ? -DBL_MAX : -double{FLT_MAX});
 }
 
-template <class T>
-ORTOPS_INLINE T lesser(T a, T b) {
-  return b < a ? b : a;
-}
-
-template <class T>
-ORTOPS_INLINE T greater(T a, T b) {
-  return b > a ? b : a;
-}
-
 // As xsimd's, so that geometry can be written once for numbers and for vectors.
 template <class T>
 ORTOPS_INLINE T select(bool condition, T if_true, T if_false) {
   return condition ? if_true : if_false;
+}
+
+// In both, the first wins a tie, and if either is NaN.
+template <class T>
+ORTOPS_INLINE T lesser(T a, T b) {
+  return select(b < a, b, a);
+}
+
+template <class T>
+ORTOPS_INLINE T greater(T a, T b) {
+  return select(b > a, b, a);
 }
 
 // NaN becomes `low`, so the result is always safe to cast to an integer.

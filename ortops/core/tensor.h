@@ -49,6 +49,31 @@ struct Tensor {
 };
 using Tensors = std::vector<Tensor>;
 
+// Where the elements of an [N,C,H,W] tensor lie, in either layout.
+struct MapLayout {
+  int64_t images;
+  int64_t height;
+  int64_t width;
+  int64_t image_stride;
+  int64_t channel_stride;
+  int64_t pixel_stride;
+
+  ORTOPS_INLINE int64_t offset(int64_t image, int64_t channel, int64_t pixel) const {
+    return image * image_stride + channel * channel_stride + pixel * pixel_stride;
+  }
+};
+
+inline MapLayout map_layout(const Tensor& map) {
+  const int64_t channels = map.shape[1];
+  const int64_t pixels = map.shape[2] * map.shape[3];
+  return {map.shape[0],
+          map.shape[2],
+          map.shape[3],
+          channels * pixels,
+          map.channels_last ? 1 : pixels,
+          map.channels_last ? channels : 1};
+}
+
 std::string to_string(DType dtype);
 std::string to_string(const Shape& shape);
 

@@ -5,14 +5,17 @@
 #include <exception>
 
 #include "core/context.h"
+#include "cpu/cost_model.h"
 
 namespace ortops::cpu {
 
-// Work of fewer cycles than this is not worth waking a thread for.
-constexpr double kParallelCycles = 30'000;
-
 inline int threads_for(double cycles, const Context& context) {
-  return int(clamped(cycles / kParallelCycles, 1.0, double(context.threads())));
+  const double worth = cycles / price(Strategy::kThreads, costs().thread_cycles);
+  return int(clamped(worth, 1.0, double(context.threads())));
+}
+
+inline int64_t tasks_for(int64_t threads) {
+  return threads > 1 ? threads * int64_t(costs().tasks_per_thread) : 1;
 }
 
 // Hands tasks 0 to count - 1, in order, to up to `threads` workers. Each thread that gets a task
@@ -41,6 +44,7 @@ void run_workers(Context& context, int threads, int64_t count, const MakeWorker&
     }
   };
   const int64_t workers = lesser<int64_t>(threads, count);
+  if (workers > 1) note(Strategy::kThreads);
   workers > 1 ? context.parallel_for(size_t(workers), work, &shared) : work(&shared, 0);
   if (shared.error) std::rethrow_exception(shared.error);
 }
@@ -50,16 +54,17 @@ template <class Body>
 void for_each_range(Context& context, int64_t count, double cycles, const Body& body) {
   if (count == 0) return;
   const int threads = threads_for(double(count) * cycles, context);
-  const int64_t size = threads == 1 ? count : ceil_div(count, int64_t{threads} * 4);
+  const int64_t size = ceil_div(count, tasks_for(threads));
   run_workers(context, threads, ceil_div(count, size), [&] {
     return [&](int64_t task) { body(task * size, lesser((task + 1) * size, count)); };
   });
 }
 
 inline void fill_with_zeros(const Tensor& tensor, Context& context) {
-  for_each_range(context, int64_t(tensor.bytes()), 1.0 / 16, [&](int64_t begin, int64_t end) {
-    memset(tensor.as<char>() + begin, 0, size_t(end - begin));
-  });
+  for_each_range(context, int64_t(tensor.bytes()), costs().written_byte_cycles,
+                 [&](int64_t begin, int64_t end) {
+                   memset(tensor.as<char>() + begin, 0, size_t(end - begin));
+                 });
 }
 
 }  // namespace ortops::cpu

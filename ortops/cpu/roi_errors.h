@@ -3,7 +3,7 @@
 
 #include <cstdint>
 
-#include "geometry/jobs.h"
+#include "backend/jobs.h"
 
 namespace ortops::cpu {
 

@@ -1,22 +1,20 @@
-#include "cpu/cpu.h"
-#include "cpu/kernels.h"
+#include "cpu/cpu_backend.h"
 #include "cpu/parallel.h"
+#include "cpu/simd/scan/kernels.h"
 
 namespace ortops::cpu {
 namespace {
-
-// Memory, not arithmetic, sets the pace.
-constexpr double kCyclesPerElement = 0.4;
 
 // Calls body(columns, offset) for strips of columns that cover the tensor.
 template <class Body>
 void for_each_strip(const Scan& scan, Context& context, const Body& body) {
   // Planes are split only when there are too few of them for the threads.
   const int64_t wanted = ceil_div(int64_t{context.threads()} * 2, scan.outer);
-  const int64_t width = round_up(ceil_div(scan.inner, wanted), 128);
+  const int64_t width = round_up(ceil_div(scan.inner, wanted), int64_t(costs().strip_columns));
   const int64_t strips = ceil_div(scan.inner, width);
   const int64_t count = scan.outer * strips;
-  const double cycles = kCyclesPerElement * double(scan.length * lesser(width, scan.inner));
+  const double cycles =
+      costs().scanned_value_cycles * double(scan.length * lesser(width, scan.inner));
   for_each_range(context, count, cycles, [&](int64_t begin, int64_t end) {
     for (int64_t visited = begin; visited < end; ++visited) {
       // Taking the planes in the direction of the scan makes memory one stream.
@@ -29,11 +27,11 @@ void for_each_strip(const Scan& scan, Context& context, const Body& body) {
   });
 }
 
-// Calls body(lines, offset) for groups of rows, or of columns, that cover the tensor.
+// Calls body(lines, offset) for parts of rows, or of columns, that cover the tensor.
 template <class Body>
-void for_each_group(const Scan& scan, Context& context, const Body& body) {
+void for_each_part(const Scan& scan, Context& context, const Body& body) {
   if (scan.inner > 1) return for_each_strip(scan, context, body);
-  for_each_range(context, scan.outer, kCyclesPerElement * double(scan.length),
+  for_each_range(context, scan.outer, costs().scanned_value_cycles * double(scan.length),
                  [&](int64_t begin, int64_t end) {
                    body(Columns{scan.length, 1, end - begin, scan.reverse, scan.minimum},
                         begin * scan.length);
@@ -42,27 +40,28 @@ void for_each_group(const Scan& scan, Context& context, const Body& body) {
 
 }  // namespace
 
-void scan(const Scan& scan, const Tensor& x, const Tensor& y, const Tensor& indices,
-          Context& context) {
+void CpuBackend::scan(const Scan& scan, const Tensor& x, const Tensor& y, const Tensor& indices,
+                      Context& context) const {
   if (x.size() == 0) return;
   with_float_type(x.dtype, [&](auto element) {
     using S = decltype(element);
-    const auto kernel = scan.inner == 1 ? kernels<S>().scan_rows : kernels<S>().scan_columns;
-    for_each_group(scan, context, [&](const Columns& lines, int64_t offset) {
+    const auto kernel =
+        scan.inner == 1 ? kernels<ScanKernels<S>>().rows : kernels<ScanKernels<S>>().columns;
+    for_each_part(scan, context, [&](const Columns& lines, int64_t offset) {
       kernel(lines, x.as<S>() + offset, y.as<S>() + offset,
              indices.present() ? indices.as<int64_t>() + offset : nullptr);
     });
   });
 }
 
-void scan_backward(const Scan& scan, const Tensor& x, const Tensor& dy, const Tensor& dx,
-                   Context& context) {
+void CpuBackend::scan_backward(const Scan& scan, const Tensor& x, const Tensor& dy,
+                               const Tensor& dx, Context& context) const {
   if (dx.size() == 0) return;
   with_float_type(x.dtype, [&](auto element) {
     using S = decltype(element);
-    const auto kernel =
-        scan.inner == 1 ? kernels<S>().scan_rows_backward : kernels<S>().scan_columns_backward;
-    for_each_group(scan, context, [&](const Columns& lines, int64_t offset) {
+    const auto kernel = scan.inner == 1 ? kernels<ScanKernels<S>>().rows_backward
+                                        : kernels<ScanKernels<S>>().columns_backward;
+    for_each_part(scan, context, [&](const Columns& lines, int64_t offset) {
       kernel(lines, x.as<S>() + offset, dy.as<S>() + offset, dx.as<Compute<S>>() + offset);
     });
   });

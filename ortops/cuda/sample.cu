@@ -1,4 +1,4 @@
-#include "cuda/cuda.h"
+#include "cuda/cuda_backend.h"
 #include "cuda/taps.cuh"
 
 namespace ortops::cuda {
@@ -12,10 +12,9 @@ struct Level {
   Compute<S>* dx;
 };
 
-// Each class of offsets of a RoI counts as a RoI of its own in `items`.
 template <class S>
 struct SampleArguments {
-  Items items;
+  Tasks tasks;
   Sampling sampling;
   LevelRule level_rule;
   Level<S> levels[kMaxLevels];
@@ -37,88 +36,83 @@ class Bin {
   };
 
   static __device__ __forceinline__ const Placed& place(const SampleArguments<S>& job,
-                                                        int64_t slice) {
+                                                        int64_t roi) {
     return block_shared<Placed>([&] {
-      const int64_t row = slice / job.sampling.classes;
+      const int64_t row = roi / job.sampling.classes;
       const int32_t level = pyramid_level(job.level_rule, job.rois, row, job.sampling.rotated());
       const Level<S>& own = job.levels[level];
       return Placed{roi_grid(job.sampling, job.rois, row, T(own.scale), own.layout.images), level,
-                    slice % job.sampling.classes * job.items.channels};
+                    roi % job.sampling.classes * job.tasks.channels};
     });
   }
 
-  __device__ __forceinline__ Bin(const SampleArguments<S>& job, const Item& own,
+  __device__ __forceinline__ Bin(const SampleArguments<S>& job, const Task& own,
                                  const Placed& placed)
-      : item(own), grid(placed.grid), level(&job.levels[placed.level]), job_(job) {
+      : task(own), grid(placed.grid), level(&job.levels[placed.level]), job_(job) {
     const Sampling& sampling = job.sampling;
-    map = {sampling.axis<T>(level->layout.width), sampling.axis<T>(level->layout.height)};
-    const int32_t i = item.bin / sampling.pooled_w;
-    const int32_t j = item.bin % sampling.pooled_w;
-    const int64_t cell = sampling.cells() > 1 ? sampling.cell(i, j) : 0;
-    first_plane_ = (placed.first_channel + item.first_channel) * sampling.cells() + cell;
-    start = {grid.u.start(j), grid.v.start(i)};
+    map = map_axes<T>(level->layout, sampling.border);
+    const int32_t i = task.bin / sampling.pooled_w;
+    const int32_t j = task.bin % sampling.pooled_w;
+    const int64_t group = sampling.groups() > 1 ? sampling.group(i, j) : 0;
+    first_plane_ = (placed.first_channel + task.first_channel) * sampling.groups() + group;
+    start = {grid.u.start(T(j)), grid.v.start(T(i))};
     if (job.offsets.data == nullptr) return;
-    const SliceOffsets<T> offsets(job.offsets, sampling, item.roi);
+    const RoiOffsets<T> offsets(job.offsets, sampling, task.roi);
     const int64_t part = sampling.part<T>(i, j);
-    const Point<T> offset = offsets[part];
     x_offset = offsets.index(0, part);
-    start.x += grid.u.shift(offset.x, sampling.offset_scale);
-    start.y += grid.v.shift(offset.y, sampling.offset_scale);
-    has_nan_offset = offsets.has_nan(part);
+    start = start.moved(grid, offsets[part], sampling.offset_scale);
   }
 
  public:
   __device__ __forceinline__ explicit Bin(const SampleArguments<S>& job)
-      : Bin(job, job.items.own(), place(job, job.items.own().roi)) {}
+      : Bin(job, job.tasks.own(), place(job, job.tasks.own().roi)) {}
 
   template <class E>
   __device__ __forceinline__ Planes<E> planes(E* tensor) const {
     const MapLayout& layout = level->layout;
     // An empty map has no address to count from, and none of it is read.
     return {tensor != nullptr ? tensor + layout.offset(grid.image, first_plane_, 0) : nullptr,
-            layout.width, layout.pixel_stride, layout.channel_stride * job_.sampling.cells()};
+            layout.width, layout.pixel_stride, layout.channel_stride * job_.sampling.groups()};
   }
 
-  // Only where samples off the map are dropped.
+  // Only where samples off the map are left out.
   __device__ __forceinline__ T kept() const {
-    if (!job_.sampling.drops_outside()) return 0;
-    return T(count_kept(grid.u, start.x, map.x) * count_kept(grid.v, start.y, map.y));
+    return job_.sampling.border == Border::kLeftOut ? T(count_kept(grid, start, map)) : 0;
   }
 
   __device__ __forceinline__ T factor() const {
-    return mean_factor(job_.sampling.drops_outside(), T(grid.samples()), kept());
+    return mean_factor(job_.sampling.border, T(grid.samples()), kept());
   }
 
   // Whether it is the job of the kernel that sums in `Sum`.
   template <class Sum>
   __device__ __forceinline__ bool is_for() const {
     const bool in_double = std::is_same_v<T, double> || (grid.samples() > kShortBin && !refused());
-    return item.channels > 0 && in_double == std::is_same_v<Sum, double>;
+    return task.channels > 0 && in_double == std::is_same_v<Sum, double>;
   }
 
   __device__ __forceinline__ bool refused() const { return grid.fault != RoiFault::kNone; }
-  __device__ __forceinline__ bool has_gradient() const { return !refused() && !has_nan_offset; }
+  __device__ __forceinline__ bool has_gradient() const { return !refused() && !is_nan(start.seed); }
 
   // Each channel's gradient, over the bin's divisor.
   __device__ __forceinline__ void read_shares(T (&shares)[kChannels]) const {
     const T own = factor();
     for_each_channel(
-        item, [&](int k) { shares[k] = widen(job_.dy[item.output + k * job_.items.bins]) * own; });
+        task, [&](int k) { shares[k] = widen(job_.dy[task.output + k * job_.tasks.bins]) * own; });
   }
 
   template <class Sum>
   __device__ __forceinline__ void gather(const MapAxes<T>& axes, Sum (&sums)[kChannels]) const {
     const Planes<const S> values = planes(level->x);
-    for_each_tap<Sum>(job_.sampling.rotated(), grid, start, axes, adding_to(sums, values, item));
+    for_each_tap<Sum>(job_.sampling.rotated(), grid, start, axes, adding_to(sums, values, task));
   }
 
-  Item item;
+  Task task;
   const RoiGrid<T>& grid;
   const Level<S>* level;
   MapAxes<T> map;
-  Point<T> start;
+  BinStart<T> start;
   int64_t x_offset = 0;  // Its index; that of y is one grid of parts further.
-  bool has_nan_offset = false;
 
  private:
   const SampleArguments<S>& job_;
@@ -134,14 +128,13 @@ __global__ void __launch_bounds__(kBlock, 1)
   if (!bin.template is_for<Sum>()) return;
   if (job.counts != nullptr) {
     const T kept = bin.refused() ? T(NAN) : bin.kept();
-    write(job.counts, job.items, bin.item, [&](int) { return kept; });
+    write(job.counts, job.tasks, bin.task, [&](int) { return kept; });
   }
-  if (bin.refused() || bin.has_nan_offset)
-    return write(job.y, job.items, bin.item, [](int) { return NAN; });
+  if (bin.refused()) return write(job.y, job.tasks, bin.task, [](int) { return NAN; });
   Sum sums[kChannels] = {};
   bin.gather(bin.map, sums);
   const T factor = bin.factor();
-  write(job.y, job.items, bin.item, [&](int k) { return sums[k] * factor; });
+  write(job.y, job.tasks, bin.task, [&](int k) { return (bin.start.seed + sums[k]) * factor; });
 }
 
 template <class S>
@@ -149,18 +142,18 @@ __global__ void __launch_bounds__(kBlock, 1)
     gather_maxima(const __grid_constant__ SampleArguments<S> job) {
   using T = Compute<S>;
   const Bin<S> bin(job);
-  if (bin.item.channels == 0) return;
-  if (bin.refused()) return write(job.y, job.items, bin.item, [](int) { return NAN; });
+  if (bin.task.channels == 0) return;
+  if (bin.refused()) return write(job.y, job.tasks, bin.task, [](int) { return NAN; });
   const Planes<const S> planes = bin.planes(bin.level->x);
   T best[kChannels] = {};
-  for_each_channel(bin.item, [&](int k) { best[k] = T(kMaxSeed); });
+  for_each_channel(bin.task, [&](int k) { best[k] = max_seed<T>(false); });
   const int32_t kept = for_each_sample(bin.grid, bin.start, bin.map, [&](Point<T> point) {
     T values[kChannels] = {};
-    Corners<T>(bin.map, point).emit(adding_to(values, planes, bin.item));
-    for_each_channel(bin.item, [&](int k) { best[k] = greater(best[k], values[k]); });
+    Corners<T>(bin.map, point).emit(adding_to(values, planes, bin.task));
+    for_each_channel(bin.task, [&](int k) { best[k] = greater(best[k], values[k]); });
   });
   const T seed = max_seed<T>(kept < bin.grid.samples());
-  write(job.y, job.items, bin.item, [&](int k) { return greater(seed, best[k]); });
+  write(job.y, job.tasks, bin.task, [&](int k) { return greater(seed, best[k]); });
 }
 
 template <class S, class Sum>
@@ -175,7 +168,7 @@ __global__ void __launch_bounds__(kBlock, 1)
   for_each_tap<Sum>(job.sampling.rotated(), bin.grid, bin.start, bin.map,
                     [&](int32_t row, int32_t column, Sum weight) {
                       T* pixel = planes.pixel(row, column);
-                      for_each_channel(bin.item, [&](int k) {
+                      for_each_channel(bin.task, [&](int k) {
                         atomicAdd(pixel + k * planes.channel_stride, T(weight) * shares[k]);
                       });
                     });
@@ -196,7 +189,7 @@ __global__ void __launch_bounds__(kBlock, 1)
     Sum slopes[kChannels] = {};
     bin.gather(sloped, slopes);
     T sum = 0;
-    for_each_channel(bin.item, [&](int k) { sum += T(slopes[k]) * shares[k]; });
+    for_each_channel(bin.task, [&](int k) { sum += T(slopes[k]) * shares[k]; });
     atomicAdd(job.offset_gradient + bin.x_offset + axis * job.sampling.parts(),
               (axis == 0 ? bin.grid.u : bin.grid.v).shift(sum, job.sampling.offset_scale));
   }
@@ -208,16 +201,16 @@ template <class S>
 void launch_sums(void (*for_short)(SampleArguments<S>), void (*for_long)(SampleArguments<S>),
                  const SampleArguments<S>& arguments, const Context& context) {
   const int64_t side = arguments.sampling.samples;
-  launch_items(for_short, arguments, context);
+  launch_tasks(for_short, arguments, context);
   if (for_long != for_short && (side == 0 || side * side > kShortBin))
-    launch_items(for_long, arguments, context);
+    launch_tasks(for_long, arguments, context);
 }
 
 template <class S>
 SampleArguments<S> arguments_of(const SampleJob& job) {
   const Sampling& sampling = job.sampling;
   SampleArguments<S> arguments{};
-  arguments.items = {job.rois.shape[0] * sampling.classes, job.output_channels / sampling.classes,
+  arguments.tasks = {job.rois.shape[0] * sampling.classes, job.output_channels / sampling.classes,
                      sampling.bins()};
   arguments.sampling = sampling;
   arguments.level_rule = job.level_rule;
@@ -232,20 +225,22 @@ SampleArguments<S> arguments_of(const SampleJob& job) {
 
 }  // namespace
 
-void sample(const SampleJob& job, const Tensor& y, const Tensor& counts, Context& context) {
+void CudaBackend::sample(const SampleJob& job, Reduction reduction, const Tensor& y,
+                         const Tensor& counts, Context& context) const {
   if (y.size() == 0) return;
   with_float_type(y.dtype, [&](auto element) {
     using S = decltype(element);
     SampleArguments<S> arguments = arguments_of<S>(job);
     arguments.y = y.as<S>();
     arguments.counts = counts.as<S>();
-    if (job.sampling.takes_max) return launch_items(gather_maxima<S>, arguments, context);
+    if (reduction == Reduction::kMax) return launch_tasks(gather_maxima<S>, arguments, context);
     launch_sums(gather_means<S, Compute<S>>, gather_means<S, double>, arguments, context);
   });
 }
 
-void sample_backward(const SampleJob& job, const Tensor& dy, const Tensors& map_gradients,
-                     const Tensor& offset_gradient, Context& context) {
+void CudaBackend::sample_mean_backward(const SampleJob& job, const Tensor& dy,
+                                       const Tensors& map_gradients, const Tensor& offset_gradient,
+                                       Context& context) const {
   for (const Tensor& gradient : map_gradients) fill_with_zeros(gradient, context);
   fill_with_zeros(offset_gradient, context);
   if (dy.size() == 0) return;

@@ -1,4 +1,4 @@
-#include "cuda/cuda.h"
+#include "cuda/cuda_backend.h"
 #include "cuda/launch.cuh"
 
 namespace ortops::cuda {
@@ -175,8 +175,8 @@ void launch_forward(const ScanArguments<S>& job, const Context& context) {
 
 }  // namespace
 
-void scan(const Scan& scan, const Tensor& x, const Tensor& y, const Tensor& indices,
-          Context& context) {
+void CudaBackend::scan(const Scan& scan, const Tensor& x, const Tensor& y, const Tensor& indices,
+                       Context& context) const {
   if (x.size() == 0) return;
   with_float_type(x.dtype, [&](auto element) {
     using S = decltype(element);
@@ -185,8 +185,8 @@ void scan(const Scan& scan, const Tensor& x, const Tensor& y, const Tensor& indi
   });
 }
 
-void scan_backward(const Scan& scan, const Tensor& x, const Tensor& dy, const Tensor& dx,
-                   Context& context) {
+void CudaBackend::scan_backward(const Scan& scan, const Tensor& x, const Tensor& dy,
+                                const Tensor& dx, Context& context) const {
   if (dx.size() == 0) return;
   with_float_type(x.dtype, [&](auto element) {
     using S = decltype(element);

@@ -1,19 +1,13 @@
 // Lists the taps of one bin, in one thread. `Sum` is the type in which weights and values add up.
 #pragma once
 
-#include "cuda/items.cuh"
-#include "geometry/jobs.h"
+#include "backend/jobs.h"
+#include "cuda/tasks.cuh"
 
 namespace ortops::cuda {
 
 // A bin of more samples than this is summed in double.
 constexpr int64_t kShortBin = 64;
-
-template <class T>
-struct MapAxes {
-  MapAxis<T> x;
-  MapAxis<T> y;
-};
 
 // The four taps of a sample.
 template <class T, class Sum = T>
@@ -30,11 +24,8 @@ struct Corners {
     columns[1] = int32_t(x.high);
     rows[0] = int32_t(y.low);
     rows[1] = int32_t(y.high);
-#pragma unroll
-    for (int k = 0; k < 4; ++k) {
-      weights[k] =
-          (k < 2 ? y.low_weight : y.high_weight) * (k % 2 == 0 ? x.low_weight : x.high_weight);
-    }
+    for_each_corner(y, x,
+                    [&](int row, int column, T weight) { weights[2 * row + column] = weight; });
   }
 
   __device__ __forceinline__ bool shares_pixels(const Corners& other) const {
@@ -51,15 +42,15 @@ struct Corners {
 
 // Calls visit(point) for each sample of a bin that is on the map, and counts them.
 template <class T, class Visit>
-__device__ __forceinline__ int32_t for_each_sample(const RoiGrid<T>& grid, Point<T> start,
+__device__ __forceinline__ int32_t for_each_sample(const RoiGrid<T>& grid, BinStart<T> start,
                                                    const MapAxes<T>& map, const Visit& visit) {
   int32_t kept = 0;
   for (int32_t p = 0; p < grid.v.count; ++p) {
-    const T v = start.y + grid.v.within(p);
+    const T v = start.v + grid.v.within(p);
     for (int32_t q = 0; q < grid.u.count; ++q) {
-      const T u = start.x + grid.u.within(q);
-      const Point<T> point{grid.placement.x(u, v), grid.placement.y(u, v)};
-      if (!map.x.contains(point.x) || !map.y.contains(point.y)) continue;
+      const T u = start.u + grid.u.within(q);
+      const Point<T> point = grid.placement(u, v);
+      if (!map.contain(point)) continue;
       visit(point);
       ++kept;
     }
@@ -67,7 +58,7 @@ __device__ __forceinline__ int32_t for_each_sample(const RoiGrid<T>& grid, Point
   return kept;
 }
 
-// Walks along one axis of an upright bin, and gives each cell once, with the weight of all the
+// Walks along one axis of an upright bin, and gives each pixel once, with the weight of all the
 // samples that read it.
 template <class T, class Sum>
 class AxisWalk {
@@ -79,11 +70,11 @@ class AxisWalk {
 
   __device__ __forceinline__ bool next() {
     if (!owes_ && q_ == axis_.count) return false;
-    cell = owes_ ? cell + 1 : int32_t(taps_.low);
+    pixel = owes_ ? pixel + 1 : int32_t(taps_.low);
     weight = owed_;
     owed_ = 0;
     owes_ = false;
-    for (; q_ < axis_.count && int32_t(taps_.low) == cell; ++q_, find_sample()) {
+    for (; q_ < axis_.count && int32_t(taps_.low) == pixel; ++q_, find_sample()) {
       weight += taps_.low_weight;
       owed_ += taps_.high_weight;
       owes_ = owes_ || taps_.high != taps_.low;
@@ -91,7 +82,7 @@ class AxisWalk {
     return true;
   }
 
-  int32_t cell = 0;
+  int32_t pixel = 0;
   Sum weight = 0;
 
  private:
@@ -109,18 +100,19 @@ class AxisWalk {
   T start_;
   int32_t q_ = 0;
   AxisTaps<T> taps_{};
-  bool owes_ = false;  // Whether samples so far read the next cell.
+  bool owes_ = false;  // Whether samples so far read the next pixel.
   Sum owed_ = 0;
 };
 
 // Calls tap(row, column, weight).
 template <class Sum, class T, class Tap>
-__device__ __forceinline__ void for_each_tap(bool rotated, const RoiGrid<T>& grid, Point<T> start,
-                                             const MapAxes<T>& map, const Tap& tap) {
+__device__ __forceinline__ void for_each_tap(bool rotated, const RoiGrid<T>& grid,
+                                             BinStart<T> start, const MapAxes<T>& map,
+                                             const Tap& tap) {
   if (!rotated) {
-    for (AxisWalk<T, Sum> rows(grid.v, start.y, map.y); rows.next();) {
-      for (AxisWalk<T, Sum> columns(grid.u, start.x, map.x); columns.next();) {
-        tap(rows.cell, columns.cell, rows.weight * columns.weight);
+    for (AxisWalk<T, Sum> rows(grid.v, start.v, map.y); rows.next();) {
+      for (AxisWalk<T, Sum> columns(grid.u, start.u, map.x); columns.next();) {
+        tap(rows.pixel, columns.pixel, rows.weight * columns.weight);
       }
     }
   } else if constexpr (std::is_same_v<Sum, T>) {
@@ -160,10 +152,10 @@ struct Planes {
 // A tap that adds its weighted pixel to each channel's sum.
 template <class S, class Sum>
 __device__ __forceinline__ auto adding_to(Sum (&sums)[kChannels], const Planes<const S>& planes,
-                                          const Item& item) {
-  return [&sums, planes, item](int32_t row, int32_t column, Sum weight) {
+                                          const Task& task) {
+  return [&sums, planes, task](int32_t row, int32_t column, Sum weight) {
     const S* values = planes.pixel(row, column);
-    for_each_channel(item, [&](int k) {
+    for_each_channel(task, [&](int k) {
       using std::fma;
       sums[k] = fma(weight, Sum(widen(values[k * planes.channel_stride])), sums[k]);
     });

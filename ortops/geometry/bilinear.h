@@ -1,19 +1,58 @@
-// The one bilinear sampler: a position becomes two cells and two weights along each axis.
+// The one bilinear sampler: a position becomes two pixels and two weights along each axis.
 // V is a number or a SIMD vector.
 #pragma once
 
-#include "core/scalar.h"
+#include "core/tensor.h"
 
 namespace ortops {
 
-// The cells are whole numbers.
+template <class T>
+struct Point {
+  T x;
+  T y;
+};
+
+// `low` and `high` are whole numbers.
 template <class V>
 struct AxisTaps {
   V low;
-  V high;  // Equal to `low` where it has no weight, so that no other cell is read.
+  V high;  // Equal to `low` where it has no weight, so that no other pixel is read.
   V low_weight;
   V high_weight;
+
+  template <class Mask>
+  ORTOPS_INLINE AxisTaps only_if(Mask kept) const {
+    return {low, high, select(kept, low_weight, V(0)), select(kept, high_weight, V(0))};
+  }
+
+  // 0 for a pixel that is neither of the two.
+  ORTOPS_INLINE V weight_of(V pixel) const {
+    return select(pixel == low, low_weight, select(pixel == high, high_weight, V(0)));
+  }
 };
+
+// Calls tap(row, column, weight) for a sample's four taps, with 0 for `low` and 1 for `high`.
+template <class V, class Tap>
+ORTOPS_INLINE void for_each_corner(const AxisTaps<V>& row, const AxisTaps<V>& column,
+                                   const Tap& tap) {
+  tap(0, 0, row.low_weight * column.low_weight);
+  tap(0, 1, row.low_weight * column.high_weight);
+  tap(1, 0, row.high_weight * column.low_weight);
+  tap(1, 1, row.high_weight * column.high_weight);
+}
+
+// What becomes of a sample that lies outside the centres of the outer pixels.
+enum class Border : int32_t {
+  kCountsAsZero,  // RoIAlign's: it is clamped from up to a pixel away, and otherwise counts as 0.
+  kLeftOut,       // R-FCN's: it is clamped from up to half a pixel, and otherwise does not count.
+};
+
+// The factor that turns the sum of a bin into its mean. `kept` of its samples are on the map.
+template <class V>
+ORTOPS_INLINE V mean_factor(Border border, V samples, V kept) {
+  const V count = border == Border::kLeftOut ? kept : samples;
+  return V(1) / select(count > V(1), count, V(1));
+}
 
 // Interpolation has a corner on each pixel, so the derivative there is an operator's convention.
 enum class PixelSlope : int32_t {
@@ -21,7 +60,7 @@ enum class PixelSlope : int32_t {
   kTowardsNext,  // mmcv's: that of the stretch to the next pixel.
 };
 
-// One axis of a feature map. Samples up to a margin outside the outer cell centres are clamped.
+// One axis of a feature map. A sample is on it between the two limits.
 template <class T>
 struct MapAxis {
   T near_limit;
@@ -35,8 +74,8 @@ struct MapAxis {
     return {near_limit, far_limit, last, true, on_pixels};
   }
 
-  // A float can count on from any cell only well below 2^24.
-  ORTOPS_INLINE bool numbers_every_cell() const { return last < T(1 << 23); }
+  // A float can count on from any pixel only well below 2^24.
+  ORTOPS_INLINE bool numbers_every_pixel() const { return last < T(1 << 23); }
 
   // False for NaN.
   template <class V>
@@ -44,17 +83,12 @@ struct MapAxis {
     return position >= V(near_limit) && position <= V(far_limit);
   }
 
-  // On the map for every position, NaN included.
-  template <class V>
-  ORTOPS_INLINE V clamp(V position) const {
-    return clamped(position, V(0), V(last));
-  }
-
+  // The taps are on the map for every position, NaN included.
   template <class V>
   ORTOPS_INLINE AxisTaps<V> locate(V position) const {
     using std::floor;
     const V zero(0);
-    const V inside = clamp(position);
+    const V inside = clamped(position, zero, V(last));
     const V low = floor(inside);
     const V fraction = inside - low;
     V step = select(fraction > zero, V(1), zero);
@@ -68,12 +102,29 @@ struct MapAxis {
 };
 
 template <class T>
-ORTOPS_INLINE MapAxis<T> map_axis(int64_t size, T margin) {
+ORTOPS_INLINE MapAxis<T> map_axis(int64_t size, Border border) {
   if (size == 0) return {T(1), T(0), T(0)};
-  // Past 2^24 cells, a float can round the last one up, which is off the map.
+  // Past 2^24 pixels, a float can round the last one up, which is off the map.
   auto last = T(size - 1);
   if (int64_t(last) >= size) last *= T(1) - T(FLT_EPSILON) / 2;
+  const T margin = border == Border::kLeftOut ? T(0.5) : T(1);
   return {-margin, T(size) - (T(1) - margin), last};
+}
+
+template <class T>
+struct MapAxes {
+  MapAxis<T> x;
+  MapAxis<T> y;
+
+  template <class V>
+  ORTOPS_INLINE auto contain(Point<V> point) const {
+    return x.contains(point.x) && y.contains(point.y);
+  }
+};
+
+template <class T>
+ORTOPS_INLINE MapAxes<T> map_axes(const MapLayout& map, Border border) {
+  return {map_axis<T>(map.width, border), map_axis<T>(map.height, border)};
 }
 
 }  // namespace ortops

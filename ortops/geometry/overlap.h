@@ -108,16 +108,16 @@ class RotatedBox {
 
   Polygon corners_of(const RotatedBox& other) const {
     const Placement<double> into_frame{frame_.cos, -frame_.sin, 0, 0};
-    const double dx = other.frame_.cx - frame_.cx;
-    const double dy = other.frame_.cy - frame_.cy;
+    const Point<double> centre =
+        into_frame(other.frame_.cx - frame_.cx, other.frame_.cy - frame_.cy);
     const Placement<double> relative{other.frame_.cos * frame_.cos + other.frame_.sin * frame_.sin,
                                      other.frame_.sin * frame_.cos - other.frame_.cos * frame_.sin,
-                                     into_frame.x(dx, dy), into_frame.y(dx, dy)};
+                                     centre.x, centre.y};
     Polygon polygon;
     for (const Point<double> sign : {Point<double>{1, 1}, {-1, 1}, {-1, -1}, {1, -1}}) {
       const double u = sign.x * other.half_.x;
       const double v = sign.y * other.half_.y;
-      polygon.corners[polygon.size++] = {relative.x(u, v), relative.y(u, v)};
+      polygon.corners[polygon.size++] = relative(u, v);
     }
     return polygon;
   }

@@ -74,7 +74,7 @@ ORTOPS_INLINE I rounded_up(T value) {
   return I(value) + I(T(I(value)) < value);
 }
 
-// Whole cells from `begin` up to, but without, `end`.
+// Whole pixels from `begin` up to, but without, `end`.
 struct Interval {
   int32_t begin;
   int32_t end;

@@ -1,11 +1,11 @@
-// RoIPool's geometry: a RoI becomes one window of whole cells for each bin.
+// RoIPool's geometry: a RoI becomes one window of whole pixels for each bin.
 #pragma once
 
 #include "geometry/roi.h"
 
 namespace ortops {
 
-struct MaxPooling {
+struct RoiPooling {
   int32_t pooled_h;
   int32_t pooled_w;
   float spatial_scale;
@@ -55,7 +55,7 @@ struct RoiWindows {
 };
 
 template <class T>
-ORTOPS_INLINE RoiWindows<T> roi_windows(const MaxPooling& pooling, const Reals<T>& rois,
+ORTOPS_INLINE RoiWindows<T> roi_windows(const RoiPooling& pooling, const Reals<T>& rois,
                                         int64_t row, int64_t images, int64_t height,
                                         int64_t width) {
   const auto scale = T(pooling.spatial_scale);

@@ -4,8 +4,8 @@
 #include <vector>
 
 #include "core/error.h"
-#include "core/operator.h"
 #include "geometry/roi.h"
+#include "schema/operator.h"
 
 namespace ortops {
 
@@ -36,20 +36,20 @@ inline Attribute width_attribute(const char* name) {
 }
 
 inline Attribute scale_attribute() {
-  return float_attribute("spatial_scale", "Cells of the map for each unit of the boxes.")
+  return float_attribute("spatial_scale", "Pixels of the map for each unit of the boxes.")
       .positive();
 }
 
 inline Attribute sampling_ratio_attribute() {
   return int_attribute("sampling_ratio",
-                       "Samples along each side of a bin; 0 or less gives one for each cell.");
+                       "Samples along each side of a bin; 0 or less gives one for each pixel.");
 }
 
 inline Port radian_rois_port() { return rotated_rois_port("Batch index, cx, cy, w, h, radians."); }
 
 inline Attribute aligned_attribute() {
   return flag_attribute("aligned",
-                        "1 shifts boxes by half a cell, and lets them be smaller than one.");
+                        "1 shifts boxes by half a pixel, and lets them be smaller than one.");
 }
 
 inline Attribute clockwise_attribute() {

@@ -1,6 +1,6 @@
-#include "ops/backend.h"
+#include "backend/backend.h"
 #include "ops/common.h"
-#include "ops/registry.h"
+#include "schema/registry.h"
 
 namespace ortops {
 namespace {
@@ -36,27 +36,25 @@ class RoiPool final : public Operator {
   }
 
   void forward(const Tensors& inputs, const Tensors& outputs, Context& context) const override {
-    backend(context).max_pool({pooling_, inputs[0], inputs[1]}, outputs[0], outputs[1], context);
+    backend(context).roi_pool({pooling_, inputs[0], inputs[1]}, outputs[0], outputs[1], context);
   }
 
   void backward(const Tensors& inputs, const Tensor& output_gradient, const Tensors& gradients,
                 Context& context) const override {
     check_argmaxes_fit(inputs[0]);
-    backend(context).max_pool_backward({pooling_, inputs[0], inputs[1]}, output_gradient,
+    backend(context).roi_pool_backward({pooling_, inputs[0], inputs[1]}, output_gradient,
                                        gradients[0], context);
   }
 
  private:
-  MaxPooling pooling_;
+  RoiPooling pooling_;
   bool has_argmaxes_;
 };
-
-}  // namespace
 
 Schema roi_pool_schema() {
   Schema schema;
   schema.name = "RoIPool";
-  schema.doc = "Fast R-CNN's maximum over whole cells in each bin of a box.";
+  schema.doc = "Fast R-CNN's maximum over whole pixels in each bin of a box.";
   schema.domains = {"ortops"};
   schema.inputs = {features_port().with_gradient(), upright_rois_port()};
   schema.outputs = {pooled_port("pooled_h", "pooled_w"), Port{"argmaxes",
@@ -73,10 +71,14 @@ Schema roi_pool_schema() {
           .defaults_to(std::string("NCHW")),
       flag_attribute("is_test", "1 forbids argmaxes, as in Caffe2.").defaults_to(int64_t{0}),
   };
+  schema.atomic_gradients = true;
   schema.create = [](const Attributes& attributes, size_t outputs) -> std::unique_ptr<Operator> {
     return std::make_unique<RoiPool>(attributes, outputs);
   };
   return schema;
 }
 
+const Registration kRoiPool(roi_pool_schema);
+
+}  // namespace
 }  // namespace ortops

@@ -2,9 +2,9 @@
 #include <algorithm>
 #include <utility>
 
-#include "cpu/suppress.h"
+#include "backend/backend.h"
 #include "ops/common.h"
-#include "ops/registry.h"
+#include "schema/registry.h"
 
 namespace ortops {
 namespace {
@@ -18,69 +18,76 @@ void write_rows(const std::vector<T>& values, const Tensors& outputs, size_t ind
   std::copy(values.begin(), values.end(), static_cast<T*>(context.allocate_output(index, output)));
 }
 
-class Nms final : public Operator {
+using Kind = SuppressionJob::Kind;
+
+// The base of the four. Their inputs start with boxes and scores, and their outputs end in indices.
+class Suppression : public Operator {
  public:
-  explicit Nms(const Attributes& attributes)
-      : iou_threshold_(attributes.real("iou_threshold")),
-        offset_(float(attributes.integer("offset"))) {}
+  void forward(const Tensors& inputs, const Tensors& outputs, Context& context) const final {
+    const Selection selection = backend(context).suppress(job(inputs), context);
+    if (outputs.size() > 1) write_rows(selection.scored_boxes, outputs, 0, context);
+    write_rows(selection.indices, outputs, outputs.size() - 1, context);
+  }
 
-  std::vector<Shape> infer(const Tensors& /*inputs*/) const override { return {{kUnknown}}; }
+ protected:
+  explicit Suppression(SuppressionJob prototype) : prototype_(std::move(prototype)) {}
 
-  void forward(const Tensors& inputs, const Tensors& outputs, Context& context) const override {
-    write_rows(cpu::nms(inputs[0], inputs[1], iou_threshold_, offset_), outputs, 0, context);
+  virtual SuppressionJob job(const Tensors& inputs) const {
+    SuppressionJob job = prototype_;
+    job.boxes = inputs[0];
+    job.scores = inputs[1];
+    return job;
   }
 
  private:
-  float iou_threshold_;
-  float offset_;
+  SuppressionJob prototype_;
 };
 
-class SoftNms final : public Operator {
+class Nms final : public Suppression {
  public:
-  explicit SoftNms(const Attributes& attributes)
-      : settings_{cpu::SoftNms::Method(attributes.integer("method")),
-                  attributes.real("iou_threshold"), attributes.real("sigma"),
-                  attributes.real("min_score"), float(attributes.integer("offset"))} {
-    if (settings_.method == cpu::SoftNms::Method::kGaussian && settings_.sigma <= 0) {
-      fail("attribute sigma is ", settings_.sigma, ", but must be above 0 for the Gaussian method");
-    }
-  }
+  explicit Nms(const Attributes& attributes)
+      : Suppression({Kind::kGreedy, attributes.real("iou_threshold"), 0,
+                     float(attributes.integer("offset"))}) {}
+
+  std::vector<Shape> infer(const Tensors& /*inputs*/) const override { return {{kUnknown}}; }
+};
+
+class SoftNms final : public Suppression {
+ public:
+  explicit SoftNms(const Attributes& attributes) : Suppression(settings(attributes)) {}
 
   std::vector<Shape> infer(const Tensors& /*inputs*/) const override {
     return {{kUnknown, 5}, {kUnknown}};
   }
 
-  void forward(const Tensors& inputs, const Tensors& outputs, Context& context) const override {
-    const cpu::Detections detections = cpu::soft_nms(inputs[0], inputs[1], settings_);
-    write_rows(detections.rows, outputs, 0, context);
-    write_rows(detections.indices, outputs, 1, context);
-  }
-
  private:
-  cpu::SoftNms settings_;
+  static SuppressionJob settings(const Attributes& attributes) {
+    const auto decay = SuppressionJob::Decay(attributes.integer("method"));
+    const float sigma = attributes.real("sigma");
+    if (decay == SuppressionJob::Decay::kGaussian && sigma <= 0) {
+      fail("attribute sigma is ", sigma, ", but must be above 0 for the Gaussian method");
+    }
+    return {Kind::kSoft,
+            attributes.real("iou_threshold"),
+            attributes.real("min_score"),
+            float(attributes.integer("offset")),
+            decay,
+            sigma};
+  }
 };
 
-class NmsRotated final : public Operator {
+class NmsRotated final : public Suppression {
  public:
   explicit NmsRotated(const Attributes& attributes)
-      : iou_threshold_(attributes.real("iou_threshold")),
-        score_threshold_(attributes.real("score_threshold")) {}
+      : Suppression({Kind::kRotated, attributes.real("iou_threshold"),
+                     attributes.real("score_threshold")}) {}
 
   std::vector<Shape> infer(const Tensors& /*inputs*/) const override { return {{kUnknown, 3}}; }
-
-  void forward(const Tensors& inputs, const Tensors& outputs, Context& context) const override {
-    write_rows(cpu::nms_rotated(inputs[0], inputs[1], iou_threshold_, score_threshold_, context),
-               outputs, 0, context);
-  }
-
- private:
-  float iou_threshold_;
-  float score_threshold_;
 };
 
-class NmsMatch final : public Operator {
+class NmsMatch final : public Suppression {
  public:
-  explicit NmsMatch(const Attributes& /*attributes*/) {}
+  explicit NmsMatch(const Attributes& /*attributes*/) : Suppression({Kind::kMatch}) {}
 
   std::vector<Shape> infer(const Tensors& inputs) const override {
     for (const auto& [name, shape] : {std::pair{"iou_threshold", inputs[2].shape},
@@ -92,10 +99,12 @@ class NmsMatch final : public Operator {
     return {{kUnknown, 4}};
   }
 
-  void forward(const Tensors& inputs, const Tensors& outputs, Context& context) const override {
-    write_rows(cpu::nms_match(inputs[0], inputs[1], *inputs[2].as<float>(), *inputs[3].as<float>(),
-                              context),
-               outputs, 0, context);
+ private:
+  SuppressionJob job(const Tensors& inputs) const override {
+    SuppressionJob job = Suppression::job(inputs);
+    job.iou_threshold = *inputs[2].as<float>();
+    job.score_threshold = *inputs[3].as<float>();
+    return job;
   }
 };
 
@@ -131,15 +140,17 @@ Port class_scores_port() {
   return input_port("scores", {"B", "classes", "N"}, "One for each class and box.");
 }
 
-Port kept_port() { return {"indices", PortType::kInt64, {"K"}, "The boxes kept, best first."}; }
+Port indices_port(std::vector<const char*> dimensions, const char* doc) {
+  return Port{"indices", PortType::kInt64, std::move(dimensions), doc}.listing_rows();
+}
+
+Port kept_port() { return indices_port({"K"}, "The boxes kept, best first."); }
 
 Attribute iou_attribute() {
   return float_attribute("iou_threshold", "The overlap at which a box is suppressed.");
 }
 
 Attribute offset_attribute() { return flag_attribute("offset", "Is added to every side."); }
-
-}  // namespace
 
 Schema nms_schema() {
   Schema schema =
@@ -170,7 +181,7 @@ Schema nms_rotated_schema() {
                                    create<NmsRotated>);
   schema.inputs = {input_port("boxes", {"B", "N", "5"}, "cx, cy, w, h, radians clockwise."),
                    class_scores_port()};
-  schema.outputs = {{"indices", PortType::kInt64, {"K", "3"}, "Image, class, box."}};
+  schema.outputs = {indices_port({"K", "3"}, "Image, class, box.")};
   schema.attributes = {iou_attribute(),
                        float_attribute("score_threshold", "Only boxes that score more take part.")};
   return schema;
@@ -182,9 +193,14 @@ Schema nms_match_schema() {
   schema.inputs = {input_port("boxes", {"B", "N", "4"}, "x1, y1, x2, y2."), class_scores_port(),
                    input_port("iou_threshold", {}, "One number."),
                    input_port("score_threshold", {}, "One number.")};
-  schema.outputs = {
-      {"indices", PortType::kInt64, {"K", "4"}, "Image, class, kept box, suppressed box."}};
+  schema.outputs = {indices_port({"K", "4"}, "Image, class, kept box, suppressed box.")};
   return schema;
 }
 
+const Registration kNms(nms_schema);
+const Registration kSoftNms(soft_nms_schema);
+const Registration kNmsRotated(nms_rotated_schema);
+const Registration kNmsMatch(nms_match_schema);
+
+}  // namespace
 }  // namespace ortops

@@ -4,11 +4,11 @@
 #include <optional>
 #include <thread>
 
-#include "core/node.h"
-#include "ops/registry.h"
 #include "ort/delegate.h"
 #include "ort/node_info.h"
 #include "ort/session_context.h"
+#include "schema/node.h"
+#include "schema/registry.h"
 
 namespace ortops::ort {
 namespace {

@@ -2,8 +2,8 @@
 
 #include <vector>
 
-#include "core/operator.h"
 #include "ort/abi.h"
+#include "schema/operator.h"
 
 namespace ortops::ort {
 

@@ -1,6 +1,6 @@
 #include "ort/node_info.h"
 
-#include <cstring>
+#include <optional>
 #include <vector>
 
 #include "ort/runtime.h"
@@ -12,25 +12,24 @@ bool succeeded(const OrtApi& api, OrtStatus* status) {
   return Owned<OrtStatus>(status, api.ReleaseStatus) == nullptr;
 }
 
+// Empty if the attribute is of another type, or nothing if the getter refuses it.
 template <class T, class Get>
-std::vector<T> read_list(const OrtApi& api, const OrtKernelInfo* info, const char* name, Get get) {
+std::optional<std::vector<T>> read_list(const OrtApi& api, const OrtKernelInfo* info,
+                                        const char* name, Get get) {
   size_t size = 0;
-  if (!succeeded(api, get(info, name, nullptr, &size)) || size == 0) return {};
+  if (!succeeded(api, get(info, name, nullptr, &size))) return std::nullopt;
   std::vector<T> values(size);
-  check(api, get(info, name, values.data(), &size));
+  if (size > 0) check(api, get(info, name, values.data(), &size));
   return values;
 }
 
 }  // namespace
 
+// A missing attribute and one of another type get the same error code. So one is missing if every
+// getter refuses it; those for lists accept any that exists.
 AttributeValue read_attribute(const OrtApi& api, const OrtKernelInfo* info, const char* name) {
   int64_t integer = 0;
-  const Owned<OrtStatus> refusal(api.KernelInfoGetAttribute_int64(info, name, &integer),
-                                 api.ReleaseStatus);
-  if (!refusal) return integer;
-  // A missing attribute and one of another type have the same error code; only the text differs.
-  if (std::strstr(api.GetErrorMessage(refusal.get()), "No attribute") != nullptr) return {};
-
+  if (succeeded(api, api.KernelInfoGetAttribute_int64(info, name, &integer))) return integer;
   float real = 0;
   if (succeeded(api, api.KernelInfoGetAttribute_float(info, name, &real))) return real;
   const auto get_text = [&](char* text, size_t* size) {
@@ -39,10 +38,10 @@ AttributeValue read_attribute(const OrtApi& api, const OrtKernelInfo* info, cons
   size_t size = 0;
   if (succeeded(api, get_text(nullptr, &size))) return read_text(api, get_text);
   auto integers = read_list<int64_t>(api, info, name, api.KernelInfoGetAttributeArray_int64);
-  if (!integers.empty()) return integers;
+  if (integers && !integers->empty()) return *integers;
   auto reals = read_list<float>(api, info, name, api.KernelInfoGetAttributeArray_float);
-  if (!reals.empty()) return reals;
-  return ForeignValue{};
+  if (reals && !reals->empty()) return *reals;
+  return integers || reals ? AttributeValue(ForeignValue{}) : AttributeValue();
 }
 
 size_t count_outputs(const OrtApi& api, const OrtKernelInfo* info) {

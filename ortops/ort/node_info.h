@@ -1,8 +1,8 @@
 // What ONNX Runtime knows about a node when it creates the kernel.
 #pragma once
 
-#include "core/attributes.h"
 #include "ort/abi.h"
+#include "schema/attributes.h"
 
 namespace ortops::ort {
 

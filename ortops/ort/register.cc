@@ -6,11 +6,11 @@
 #include <sstream>
 #include <string>
 
-#include "cpu/kernels.h"
-#include "ops/backend.h"
-#include "ops/registry.h"
+#include "backend/backend.h"
+#include "cpu/simd/dispatch.h"
 #include "ort/custom_op.h"
 #include "ort/runtime.h"
+#include "schema/registry.h"
 
 namespace ortops::ort {
 namespace {
@@ -41,7 +41,7 @@ const Catalogue& catalogue(const OrtApi& api) {
     auto built = std::make_unique<Catalogue>();
     for (const Schema& schema : schemas()) {
       built->add(api, schema, Device::kCpu);
-      if (runs_on_cuda(schema)) built->add(api, schema, Device::kCuda);
+      if (schema.runs_on_cuda(has_cuda())) built->add(api, schema, Device::kCuda);
     }
     return built.release();
   }();
@@ -68,7 +68,7 @@ std::string join(const std::set<std::string>& names) {
 }
 
 void add_domains(const OrtApi& api, OrtSessionOptions* options) {
-  cpu::active_kernels();  // Reports a bad ORTOPS_MAX_ISA now, and not in the middle of a run.
+  cpu::active_isa();  // Reports a bad ORTOPS_MAX_ISA now, and not in the middle of a run.
   const auto& domains = catalogue(api).domains;
   std::set<std::string> all;
   for (const auto& entry : domains) all.insert(entry.first);

@@ -91,7 +91,7 @@ void SessionContext::parallel_for(size_t count, Task task, void* state) {
 }
 
 // KernelContext_GetScratchBuffer would be shorter, but it crashes on old runtimes and leaks on new.
-void* SessionContext::allocate(size_t bytes) {
+void* SessionContext::allocate_on_cpu(size_t bytes) {
   // Not std::call_once, which makes a system call.
   if (const std::scoped_lock lock(allocator_mutex_); !allocator_) {
     OrtAllocator* allocator = nullptr;
@@ -104,7 +104,7 @@ void* SessionContext::allocate(size_t bytes) {
   return memory;
 }
 
-void SessionContext::release(void* memory) noexcept {
+void SessionContext::release_on_cpu(void* memory) noexcept {
   const Owned<OrtStatus> ignored(api_.AllocatorFree(allocator_.get(), memory), api_.ReleaseStatus);
 }
 

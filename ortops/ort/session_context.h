@@ -17,8 +17,8 @@ class SessionContext final : public Context {
   Tensors inputs() const;
 
   void parallel_for(size_t count, Task task, void* state) override;
-  void* allocate(size_t bytes) override;
-  void release(void* memory) noexcept override;
+  void* allocate_on_cpu(size_t bytes) override;
+  void release_on_cpu(void* memory) noexcept override;
   void* allocate_output(size_t index, const Tensor& description) override;
 
   const OrtKernelContext* kernel_context() const { return kernel_context_; }

@@ -2,7 +2,7 @@
 
 import ctypes
 import functools
-from ctypes import POINTER, c_char_p, c_int32, c_int64, c_uint64, c_void_p, py_object
+from ctypes import POINTER, c_char_p, c_double, c_int32, c_int64, c_uint64, c_void_p, py_object
 
 from ortops._library import get_library_path
 
@@ -46,6 +46,7 @@ def library() -> ctypes.CDLL:
     loaded.ortops_infer.argtypes = (*node_and_inputs, POINTER(Host))
     loaded.ortops_forward.argtypes = (*node_and_inputs, POINTER(Host))
     loaded.ortops_backward.argtypes = (*node_and_inputs, POINTER(Tensor), c_uint64, POINTER(Host))
+    loaded.ortops_tune.argtypes = (c_char_p, c_double)
     return loaded
 
 

@@ -41,6 +41,8 @@ class Port:
     differentiable: bool
     any_layout: bool
     full_precision: bool
+    other_shapes: bool  # Then `dimensions` are only the usual ones.
+    lists_rows: bool  # An output of indices, with a row for each that the node selects.
 
 
 @dataclass(frozen=True)
@@ -69,7 +71,8 @@ class Schema:
     outputs: list[Port]
     attributes: list[Attribute]
     runs_on_cuda: bool  # In this build.
-    delegated: bool
+    kernel: Literal["cpu_and_cuda", "cpu_only", "delegated"]
+    atomic_gradients: bool  # On CUDA.
 
     def input(self, index: int) -> Port:
         """A variadic input comes last, and stands for all further positions."""
@@ -82,6 +85,8 @@ class Description:
     opset: int
     instruction_set: str
     cuda: bool
+    costs: dict[str, float]  # The defaults of the CPU's cost model.
+    strategies: list[str]
     schemas: dict[str, Schema]
 
 

@@ -33,6 +33,16 @@ OwnedTensor read_tensor() {
           read_array<char>()};
 }
 
+void read_tuning() {
+  ortops_tune(nullptr, 0);
+  for (int64_t left = read_number(); left > 0; --left) {
+    const std::vector<char> name = read_array<char>();
+    double value = 0;
+    read_into(&value, sizeof value);
+    if (ortops_tune(name.data(), value) != ORTOPS_OK) std::abort();
+  }
+}
+
 Request read_request() {
   Request request;
   request.name = read_array<char>();
@@ -89,6 +99,7 @@ Reply answer(Request& request, int32_t device, size_t callers) {
 
 int main(int /*count*/, char** arguments) {
   for (;;) {
+    read_tuning();
     Request request = read_request();
     const Reply reply = answer(request, std::stoi(arguments[1]), std::stoul(arguments[2]));
     write_array(reply.error);
@@ -99,6 +110,7 @@ int main(int /*count*/, char** arguments) {
       write_array(output.shape);
       write_array(output.bytes);
     }
+    write_number(ortops_strategies_taken());
     std::fflush(stdout);
   }
 }

@@ -73,8 +73,14 @@ const OrtApi* get_api(uint32_t /*version*/) {
   };
   api.KernelInfoGetAttribute_int64 = [](const OrtKernelInfo* info, const char* name, int64_t* out) {
     return info->attributes.count(name) != 0 ? give(out, info->attributes.at(name))
-                                             : new OrtStatus{"No attribute"};
+                                             : new OrtStatus{};
   };
+  // No refusal has any words, on which the adapter must not depend.
+  const auto refuse = [](auto... /*arguments*/) { return new OrtStatus{}; };
+  api.KernelInfoGetAttribute_float = refuse;
+  api.KernelInfoGetAttribute_string = refuse;
+  api.KernelInfoGetAttributeArray_int64 = refuse;
+  api.KernelInfoGetAttributeArray_float = refuse;
   api.KernelInfo_GetOutputCount = [](const OrtKernelInfo*, size_t* out) { return give(out, 1); };
   api.KernelInfo_GetOutputName = [](const OrtKernelInfo*, size_t, char* name, size_t* size) {
     if (name != nullptr) std::copy_n("Y", 2, name);

@@ -9,8 +9,9 @@
 #include <map>
 #include <string>
 
-#include "ops/registry.h"
+#include "capi/tuning.h"
 #include "request.h"
+#include "schema/registry.h"
 
 namespace {
 
@@ -136,10 +137,6 @@ class Generator {
                                                   : dtypes.back());
     tensor.channels_last = port.any_layout ? input_.ConsumeBool() : rarely();
     std::vector<const char*> names = port.dimensions;
-    if (names.empty() && port.type == ortops::PortType::kGeometry) {
-      names = port.differentiable ? std::vector{"R", "2K", "part_h", "part_w"}
-                                  : std::vector{"N", "H", "W", "5"};
-    }
     if (names.empty() || rarely())
       names.assign(size_t(between(0, 3)), input_.ConsumeBool() ? "1" : "W*");
     for (const char* name : names) tensor.shape.push_back(size(name));
@@ -170,6 +167,11 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   // The CUDA shim is slow, so it is fuzzed only on request.
   const int32_t device = std::getenv("ORTOPS_FUZZ_CUDA") != nullptr ? 1 : 0;
   const auto wanted = uint64_t(generator.between(0, 7));
+  ortops_tune(nullptr, 0);
+  for (const char* strategy : ortops::capi::kStrategyNames) {
+    if (generator.between(0, 3) == 3) ortops_tune(strategy, generator.between(0, 1) == 0 ? 1 : -1);
+  }
+  ortops_tune("ring_step_pixels", double(generator.between(1, 100)));
   Request request = generator.request(schema);
 
   OrtopsNode* node = nullptr;

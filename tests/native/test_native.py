@@ -70,11 +70,10 @@ def test_a_build_without_cuda_says_how_to_get_it():
 
 
 @pytest.mark.slow
-def test_concurrent_callers_under_thread_sanitizer():
+def test_concurrent_callers_and_every_strategy_under_thread_sanitizer():
     # Its shadow memory needs the address space to be laid out as it expects.
-    run_pytest(
-        "tests/operators/test_properties.py", f"--runner=setarch -R {program('tsan', 'driver')} 0 3"
-    )
+    suites = "tests/operators/test_properties.py", "tests/operators/test_strategies.py"
+    run_pytest(*suites, "-n", "2", f"--runner=setarch -R {program('tsan', 'driver')} 0 3")
 
 
 @pytest.mark.parametrize(

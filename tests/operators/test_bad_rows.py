@@ -128,7 +128,7 @@ def test_padding_rows_are_off_the_map_with_adaptive_sampling_too(runner, op):
 
 @pytest.mark.parametrize("scale", [1.0, 4.0])
 @pytest.mark.parametrize("points", [1, 5])
-def test_far_boxes_of_cells(runner, points, scale):
+def test_far_boxes_of_pixels(runner, points, scale):
     case = small_case("MMCVRotatedFeatureAlign", height=13, width=21, scale=scale)
     boxes = case.inputs[1].reshape(-1, 5)
     boxes[:, :4] = far_fields(np.random.default_rng(0), boxes[:, :4])
@@ -170,7 +170,7 @@ def test_a_hostile_offset(runner, op, scale, value, crowd):
 
 
 @pytest.mark.parametrize("value", NOT_FINITE)
-def test_a_bad_box_of_a_cell(runner, value):
+def test_a_bad_box_of_a_pixel(runner, value):
     case = small_case("MMCVRotatedFeatureAlign")
     (want,), _ = reference.evaluate(case)
     case.inputs[1][1, 2, 3, 0] = value

@@ -5,8 +5,10 @@ import pytest
 
 from support import reference
 from support.cases import Case, assert_close, assert_outputs
+from support.checks import assert_identical
 from support.random_cases import DIFFERENTIABLE, DTYPES, GENERATORS, random_case
 from support.runners import channels_last
+from support.tuning import FORCED
 
 SEEDS = range(24)
 
@@ -22,11 +24,6 @@ def in_channels_last(case):
     return case
 
 
-def assert_identical(got, want):
-    for found, wanted in zip(got, want, strict=True):
-        np.testing.assert_array_equal(found, wanted, strict=True)
-
-
 @pytest.mark.parametrize("seed", SEEDS)
 @pytest.mark.parametrize("op", GENERATORS)
 def test_outputs(runner, op, seed):
@@ -34,7 +31,9 @@ def test_outputs(runner, op, seed):
     want, _ = reference.evaluate(case)
     got = runner.forward(case)
     assert_outputs(case, got, want)
-    assert_identical(runner.forward(case, threads=4), got)
+    with runner.tuned(threads=FORCED):
+        for threads in (1, 4):
+            assert_identical(runner.forward(case, threads), got)
     if op in DIFFERENTIABLE:
         assert_outputs(case, runner.forward(in_channels_last(case), threads=2), want)
 
@@ -55,7 +54,8 @@ def test_gradients(runner, op, seed):
         assert_close(found, wanted)
         assert_close(other, wanted)
     if not runner.on_cuda:
-        assert_identical(runner.backward(case, dy, want, threads=5), got)
+        with runner.tuned(threads=FORCED):
+            assert_identical(runner.backward(case, dy, want, threads=5), got)
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
@@ -64,7 +64,7 @@ def test_many_boxes_on_a_map_larger_than_the_cache(runner, op, dtype):
     case = random_case(op, 3, dtype, images=1, height=130, width=150, count=150, size=(2, 2))
     got = runner.forward(case, threads=3)
     assert_outputs(case, got, reference.evaluate(case)[0])
-    assert_identical(runner.forward(case), got)
+    assert_identical(runner.forward(case, threads=1), got)
 
 
 @pytest.mark.parametrize(
@@ -117,7 +117,7 @@ def test_a_nan_pixel_reaches_only_bins_that_sample_next_to_it(runner, op, seed):
     case = random_case(op, seed, height=30, width=30, count=14)
     spots = np.zeros_like(case.inputs[0])
     spots[..., ::11, ::11] = np.nan
-    # A bin has a sample within one cell of a spot only if it reads the spot or a neighbour.
+    # A bin has a sample within one pixel of a spot only if it reads the spot or a neighbour.
     near = np.zeros_like(spots)
     for dy, dx in np.ndindex(3, 3):
         near += np.roll(np.isnan(spots), (dy - 1, dx - 1), axis=(2, 3))
@@ -139,3 +139,12 @@ def test_float16_results_round_to_nearest_even(runner):
         case = Case("RRoIAlign", attributes, [x, np.float32([[0, cx, 0, 1, 1, 0]])])
         want = reference.evaluate(case)[0][0].astype(np.float16)
         np.testing.assert_array_equal(runner.forward(case)[0], want)
+
+
+def test_only_the_mean_of_a_bin_has_a_gradient(runner):
+    case = random_case("MMCVRoiAlign", 5, count=5).but(mode="avg")
+    (y, _), backward = reference.evaluate(case)
+    dy = np.random.default_rng(0).standard_normal(y.shape, np.float32) / 8
+    assert_close(runner.backward(case, dy, [0])[0], backward(dy)[0])
+    with pytest.raises(ValueError, match="the maximum of a bin's samples has no gradient"):
+        runner.backward(case.but(mode="max"), dy, [0])

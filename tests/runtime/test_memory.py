@@ -161,13 +161,11 @@ def test_inputs_of_more_than_2_to_the_31_elements(runner, shape):
     ]:
         want = reference.evaluate(Case(op, attributes, [corner, np.float32([box])]))[0][0]
         assert_close(
-            runner.forward(
-                Case(op, attributes, [x, np.float32([box]) + np.float32(moved)]), threads=2
-            )[0],
+            runner.forward(Case(op, attributes, [x, np.float32([box]) + np.float32(moved)]))[0],
             want,
         )
     for mode in (0, 2):
-        got = runner.forward(Case("MMCVCornerPool", {"mode": mode}, [x]), threads=2)[0][
+        got = runner.forward(Case("MMCVCornerPool", {"mode": mode}, [x]))[0][
             -1:, :, -40:, -40:
         ].copy()
         np.testing.assert_array_equal(
@@ -180,7 +178,7 @@ def test_inputs_of_more_than_2_to_the_31_elements(runner, shape):
 def test_outputs_of_more_than_2_to_the_31_elements(runner, op):
     case = large_case(op, (1, 512, 9, 9), np.float16, 86_000, 5)
     case.inputs[0] = Draw(0, np.float16).normal(1, 512, 9, 9)
-    (y,) = runner.forward(case, threads=2)
+    (y,) = runner.forward(case)
     assert y.size > 2**31
     last = case.with_input(1, case.inputs[1][-3:])
     assert_outputs(last, [y[-3:]], reference.evaluate(last)[0])

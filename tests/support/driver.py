@@ -3,11 +3,13 @@
 import shlex
 import struct
 import subprocess
+from contextlib import contextmanager
 
 import numpy as np
 
 from ortops._node import encode_attribute
 from support.runners import NUMPY_DTYPES, NativeRunner, dense, dtype_code, is_channels_last
+from support.tuning import strategies_in
 
 
 def number(value):
@@ -29,6 +31,10 @@ def attribute(name, value):
     return blob(name.encode() + b"\0") + number(kind) + number(len(values)) + blob(bytes(values))
 
 
+def setting(name, value):
+    return blob(name.encode() + b"\0") + struct.pack("d", value)
+
+
 def sequence(items):
     return number(len(items)) + b"".join(items)
 
@@ -37,9 +43,18 @@ class DriverRunner(NativeRunner):
     def __init__(self, command, stderr=None):
         arguments = shlex.split(command)
         self.on_cuda = arguments[-2] == "1"
+        self.settings, self.taken = {}, set()
         self.process = subprocess.Popen(
             arguments, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=stderr
         )
+
+    @contextmanager
+    def tuned(self, **settings):
+        self.settings, self.taken = settings, set()
+        try:
+            yield self.taken
+        finally:
+            self.settings, self.taken = {}, set()
 
     def close(self):
         """A sanitizer reports leaks and races in the exit status."""
@@ -48,6 +63,7 @@ class DriverRunner(NativeRunner):
 
     def _run(self, case, threads, output_gradient=None, wanted=()):
         parts = [
+            sequence([setting(*item) for item in self.settings.items()]),
             blob(case.op.encode() + b"\0"),
             sequence([attribute(*item) for item in case.attributes.items()]),
             number(case.output_count),
@@ -60,6 +76,7 @@ class DriverRunner(NativeRunner):
         self.process.stdin.flush()
         error = self._blob().decode()
         outputs = [self._tensor() for _ in range(self._number())]
+        self.taken |= strategies_in(self._number())
         if error:
             raise ValueError(error)
         return outputs

@@ -24,7 +24,10 @@ def with_boxes_as(*leading):
     return lambda case: case.with_input(1, case.inputs[1].reshape(*leading, 5))
 
 
-ALIGN, CELLS = "MMCVRoiAlign/mmcv_max_aligned0_adaptive", "MMCVRotatedFeatureAlign/mmcv_points5"
+ALIGN, FEATURE_ALIGN = (
+    "MMCVRoiAlign/mmcv_max_aligned0_adaptive",
+    "MMCVRotatedFeatureAlign/mmcv_points5",
+)
 CONVOLUTION, MODULATED = "MMCVDeformConv2d/mmcv_", "MMCVModulatedDeformConv2d/mmcv_"
 OLD_ALIGN = {"output_height": "aligned_height", "mode": "pool_mode"}
 OLD_GROUPS = renamed(deform_groups="deformable_groups")
@@ -36,8 +39,11 @@ FORMS = {
     "mmdeploy 0.4, modulated": (f"{MODULATED}deform_groups_borders", OLD_GROUPS),
     "functional": (f"{CONVOLUTION}basic", with_plain_numbers),
     "functional, modulated": (f"{MODULATED}bias", with_plain_numbers),
-    "R3Det": (CELLS, with_boxes_as(-1)),
-    "boxes for each image": (CELLS, with_boxes_as(len(load_golden(CELLS).outputs[0]), -1)),
+    "R3Det": (FEATURE_ALIGN, with_boxes_as(-1)),
+    "boxes for each image": (
+        FEATURE_ALIGN,
+        with_boxes_as(len(load_golden(FEATURE_ALIGN).outputs[0]), -1),
+    ),
 }
 
 

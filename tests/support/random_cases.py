@@ -129,8 +129,8 @@ def deform_roi_pool(draw):
 
 def rotated_feature_align(draw):
     draw.height, draw.width = min(draw.height, 13), min(draw.width, 21)
-    cells = draw.images, draw.height, draw.width
-    boxes = draw.boxes(np.prod(cells), rotation=3)[:, [1, 0, 2, 3, 4]].reshape(*cells, 5)
+    pixels = draw.images, draw.height, draw.width
+    boxes = draw.boxes(np.prod(pixels), rotation=3)[:, [1, 0, 2, 3, 4]].reshape(*pixels, 5)
     attributes = {"spatial_scale": draw.scale, "points": draw.choice([1, 5])}
     return Case("MMCVRotatedFeatureAlign", attributes, [draw.features(), draw.geometry(boxes)])
 

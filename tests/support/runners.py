@@ -5,6 +5,7 @@ import pytest
 
 from ortops._node import Host, Node, view
 from ortops._schema import DType, describe
+from support import tuning
 
 NUMPY_DTYPES = {code: np.dtype(code.name.lower()) for code in DType}
 
@@ -32,13 +33,17 @@ class NativeRunner:
 
     on_cuda = False
 
-    def forward(self, case, threads=1):
-        schema = describe().schemas[case.op]
-        if schema.delegated:
+    def tuned(self, **settings):
+        return tuning.tuned(**settings)
+
+    def forward(self, case, threads=None):
+        """Plans for exactly `threads`, if they are given."""
+        kernel = describe().schemas[case.op].kernel
+        if kernel == "delegated":
             pytest.skip("runs only in ONNX Runtime")
-        if self.on_cuda and "NMS" in case.op.replace("NonMaxSuppression", "NMS"):
+        if self.on_cuda and kernel == "cpu_only":
             pytest.skip("runs only on the CPU")
-        return self._run(case, threads)
+        return self._run(case, threads or 1)
 
     def backward(self, case, output_gradient, indices, threads=1):
         """Returns the gradients of the inputs at `indices`."""
@@ -65,17 +70,21 @@ class NativeRunner:
 
 
 class SessionRunner(NativeRunner):
-    """ONNX Runtime. It has no gradients and no other layouts, so those go to the C interface."""
+    """ONNX Runtime. What it cannot do goes to the C interface.
 
-    def forward(self, case, threads=1, opset=17):
+    It has no gradients and no other layouts, and a fresh session plans for all the processors,
+    however many threads it is given.
+    """
+
+    def forward(self, case, threads=None, opset=17):
         import onnxruntime
 
         from support.models import feeds, model_of, session_for
 
-        if any(map(is_channels_last, case.inputs)):
+        if threads or any(map(is_channels_last, case.inputs)):
             return super().forward(case, threads)
         try:
-            session = session_for(model_of(case, opset), threads)
+            session = session_for(model_of(case, opset), threads=2)
         except Exception as error:
             is_old = int(onnxruntime.__version__.split(".")[1]) < 25
             if is_old and "built-in DeformConv, which needs ONNX Runtime 1.25" in str(error):
@@ -100,8 +109,13 @@ class TorchRunner(NativeRunner):
 
         node = Node(case.op, case.attributes, case.output_count)
         inputs = [moved(array) for array in case.inputs]
-        if output_gradient is None:
-            outputs = _native.forward(node, inputs)
-        else:
-            outputs = _native.backward(node, inputs, moved(output_gradient), wanted)
+        before = torch.get_num_threads()
+        torch.set_num_threads(threads)
+        try:
+            if output_gradient is None:
+                outputs = _native.forward(node, inputs)
+            else:
+                outputs = _native.backward(node, inputs, moved(output_gradient), wanted)
+        finally:
+            torch.set_num_threads(before)
         return [output.cpu().numpy() for output in outputs]

@@ -189,6 +189,36 @@ def rroi_align(x, rois, pooled_h, pooled_w, spatial_scale, sampling_ratio=-1):
     return pool_samples(x, (len(rois), x.shape[1], *size), bins)
 
 
+def deformable_bins(x, rois, trans, size, scale, group_size, part_size, output_dim, samples, std):
+    real = compute_type(x)
+    scale, std = real(np.float32(scale)), real(np.float32(std))
+    (pooled_h, pooled_w), (group_h, group_w), (part_h, part_w) = size, group_size, part_size
+    classes = 1 if trans is None else trans.shape[1] // 2
+
+    def axis(low, high, index, bins, offset):
+        origin = round_half_away(low) * scale - real(0.5)
+        length = max(((round_half_away(high) + real(1)) * scale - real(0.5)) - origin, real(0.1))
+        size = length / real(bins)
+        start = (real(index) * size + origin) + real(offset) * std * length
+        steps = np.arange(samples).astype(real) * (size / real(samples))
+        return start + steps, float(std * length)
+
+    for r, k, i, j in np.ndindex(len(rois), classes, pooled_h, pooled_w):
+        image, x1, y1, x2, y2 = rois[r].astype(real)
+        pi = int(real(i) / real(pooled_h) * real(part_h))
+        pj = int(real(j) / real(pooled_w) * real(part_w))
+        tx, ty = (0, 0) if trans is None else trans[r, 2 * k : 2 * k + 2, pi, pj]
+        (xs, reach_x), (ys, reach_y) = (
+            axis(x1, x2, j, pooled_w, tx),
+            axis(y1, y2, i, pooled_h, ty),
+        )
+        xs, ys = (grid.ravel() for grid in np.meshgrid(xs, ys))
+        c = np.arange(output_dim).reshape(classes, -1)[k]
+        planes = (c * group_h + i * group_h // pooled_h) * group_w + j * group_w // pooled_w
+        offset = None if trans is None else (r, 2 * k, pi, pj)
+        yield Bin((r, c, i, j), int(image), planes, ys, xs, offset, (reach_x, reach_y))
+
+
 def deformable_psroi_pool(
     x,
     rois,
@@ -204,38 +234,13 @@ def deformable_psroi_pool(
     trans_std=0.1,
     no_trans=0,
 ):
-    real = compute_type(x)
-    scale, std = real(np.float32(spatial_scale)), real(np.float32(trans_std))
-    trans = None if no_trans else trans
-    (group_h, group_w), (part_h, part_w) = group_size, part_size or (pooled_h, pooled_w)
-    output_dim = output_dim or x.shape[1] // (group_h * group_w)
-    classes = 1 if trans is None else trans.shape[1] // 2
-
-    def axis(low, high, index, bins, offset):
-        origin = round_half_away(low) * scale - real(0.5)
-        length = max(((round_half_away(high) + real(1)) * scale - real(0.5)) - origin, real(0.1))
-        size = length / real(bins)
-        start = (real(index) * size + origin) + real(offset) * std * length
-        steps = np.arange(sample_per_part).astype(real) * (size / real(sample_per_part))
-        return start + steps, float(std * length)
-
-    def bins():
-        for r, k, i, j in np.ndindex(len(rois), classes, pooled_h, pooled_w):
-            image, x1, y1, x2, y2 = rois[r].astype(real)
-            pi = int(real(i) / real(pooled_h) * real(part_h))
-            pj = int(real(j) / real(pooled_w) * real(part_w))
-            tx, ty = (0, 0) if trans is None else trans[r, 2 * k : 2 * k + 2, pi, pj]
-            (xs, reach_x), (ys, reach_y) = (
-                axis(x1, x2, j, pooled_w, tx),
-                axis(y1, y2, i, pooled_h, ty),
-            )
-            xs, ys = (grid.ravel() for grid in np.meshgrid(xs, ys))
-            c = np.arange(output_dim).reshape(classes, -1)[k]
-            planes = (c * group_h + i * group_h // pooled_h) * group_w + j * group_w // pooled_w
-            offset = None if trans is None else (r, 2 * k, pi, pj)
-            yield Bin((r, c, i, j), int(image), planes, ys, xs, offset, (reach_x, reach_y))
-
-    return pool_samples(x, (len(rois), output_dim, pooled_h, pooled_w), bins(), trans, margin=0.5)
+    trans, size = None if no_trans else trans, (pooled_h, pooled_w)
+    output_dim = output_dim or x.shape[1] // math.prod(group_size)
+    grids = group_size, part_size or size
+    bins = deformable_bins(
+        x, rois, trans, size, spatial_scale, *grids, output_dim, sample_per_part, trans_std
+    )
+    return pool_samples(x, (len(rois), output_dim, *size), bins, trans, margin=0.5)
 
 
 REFERENCES = {

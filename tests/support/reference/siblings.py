@@ -52,17 +52,17 @@ def roi_align_rotated(
     return pool_samples(x, (len(rois), x.shape[1], *size), bins)
 
 
-def rotated_feature_align(x, boxes, spatial_scale, points):
+def pixel_bins(x, boxes, scale, points):
     real = compute_type(x)
+    for n, i, j in np.ndindex(boxes.shape[:3]):
+        cy, cx, w, h = boxes[n, i, j, :4].astype(real) * real(np.float32(scale))
+        u, v = np.array([[0, w, -w, -w, w], [0, h, h, -h, -h]], real)[:, :points]
+        ys, xs = rotate(u / 2, v / 2, cx, cy, -float(boxes[n, i, j, 4]))
+        yield Bin((n, slice(None), i, j), n, np.arange(x.shape[1]), ys, xs)
 
-    def bins():
-        for n, i, j in np.ndindex(boxes.shape[:3]):
-            cy, cx, w, h = boxes[n, i, j, :4].astype(real) * real(np.float32(spatial_scale))
-            u, v = np.array([[0, w, -w, -w, w], [0, h, h, -h, -h]], real)[:, :points]
-            ys, xs = rotate(u / 2, v / 2, cx, cy, -float(boxes[n, i, j, 4]))
-            yield Bin((n, slice(None), i, j), n, np.arange(x.shape[1]), ys, xs)
 
-    (means, _), _ = pool_samples(x, x.shape, bins())
+def rotated_feature_align(x, boxes, spatial_scale, points):
+    (means, _), _ = pool_samples(x, x.shape, pixel_bins(x, boxes, spatial_scale, points))
     return [x + means * points], None
 
 

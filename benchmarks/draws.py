@@ -1,0 +1,89 @@
+"""Draws shapes that nobody tuned for."""
+
+import math
+
+import numpy as np
+
+from benchmarks import workloads
+from benchmarks.workloads import Scene
+from support.cases import Case
+
+# These keep a case, with its slowest peer, to a few seconds.
+MAX_ELEMENTS = 4e7
+MAX_READS = 2e8
+
+OUTPUT_SIZES = [(1, 1), (2, 2), (3, 5), (7, 7), (7, 7), (14, 14), (8, 64), (32, 128)]
+FAMILIES = ["scan", "RoIPool", "RoIPool", "rotated", "rotated", "deformable", "RoiAlign", "other"]
+
+
+class Draw:
+    def __init__(self, seed: int, index: int) -> None:
+        self.rng = np.random.default_rng(seed * 100_000 + index)
+
+    def pick(self, count: int) -> int:
+        return int(self.rng.integers(count))
+
+    def between(self, low: float, high: float) -> int:
+        """Log-uniform."""
+        return int(math.exp(self.rng.uniform(math.log(low), math.log(high + 1))))
+
+    def shape(self, groups: int = 1) -> tuple[int, int, int, int]:
+        while True:
+            channels = [3, self.between(1, 2048), 2 ** self.pick(12)][self.pick(3)] * groups
+            height = self.between(7, 2160)
+            width = min(max(int(height * self.rng.uniform(0.6, 1.8)), 7), 3840)
+            shape = [1, 1, self.between(1, 16)][self.pick(3)], channels, height, width
+            if math.prod(shape) <= MAX_ELEMENTS:
+                return shape
+
+    def scene(self, group: int = 1, ratios: tuple[int, ...] = (0, 1, 2, 2, 4)) -> Scene:
+        while True:
+            shape, count = self.shape(group**2), self.between(1, 10_000)
+            size = (group, group) if group > 1 else OUTPUT_SIZES[self.pick(len(OUTPUT_SIZES))]
+            largest = self.between(2, max(shape[2:]))
+            ratio = ratios[self.pick(len(ratios))]
+            reads = math.prod(size) * max(ratio, 1) ** 2 * 4 + (0 if ratio else largest**2 * 2)
+            if count * (shape[1] // group**2 + 2) * reads <= MAX_READS:
+                return Scene(
+                    shape, count, (4 * max(largest / 6, 1), 4 * largest), 1 / 4, size, ratio
+                )
+
+    def case(self) -> tuple[str, Case]:
+        family = FAMILIES[self.pick(len(FAMILIES))]
+        if family == "scan":
+            shape, mode = self.shape(), self.pick(6)
+            if mode < 4:
+                return f"{shape} mode {mode}", workloads.corner_pool(shape, mode)
+            return f"{shape} dim {mode - 2}, indices", workloads.cummax(shape, mode - 2, 2)
+        if family == "other" and self.pick(2):
+            count, classes = self.between(10, 1500), self.between(1, 8)
+            return f"{count} boxes, {classes} classes", [
+                workloads.nms(count),
+                workloads.nms_match(count, classes),
+                workloads.nms_rotated(count, classes, self.between(1, count * classes)),
+            ][self.pick(3)]
+        return self.pooling_case(family)
+
+    def pooling_case(self, family: str) -> tuple[str, Case]:
+        if family == "RoIPool":
+            scene = self.scene(ratios=(0,))
+            case = scene.roi_pool(1 + (self.pick(4) == 0))
+        elif family == "rotated":
+            scene = self.scene()
+            case = scene.rroi_align() if self.pick(2) else scene.roi_align_rotated()
+        elif family == "deformable":
+            group = [1, 3, 7][self.pick(3)]
+            scene = self.scene(group, (1, 2, 4))
+            case = scene.deformable(group)
+        else:
+            scene = self.scene()
+            case = scene.roi_align() if family == "RoiAlign" else self.other_case(scene)
+        sides = "-".join(f"{side / 4:.0f}" for side in scene.sides)
+        name = f"{scene.shape} R={scene.count} sides={sides} {scene.size} ratio={scene.ratio}"
+        return name + ", argmaxes" * (case.output_count - 1), case
+
+    def other_case(self, scene: Scene) -> Case:
+        choice = self.pick(3)
+        if choice == 0 and math.prod(scene.shape) * 20 <= MAX_READS:
+            return scene.feature_align([1, 5][self.pick(2)])
+        return scene.pyramid() if choice == 1 else scene.deform_roi_pool()

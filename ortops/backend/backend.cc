@@ -1,0 +1,34 @@
+#include "backend/backend.h"
+
+#include "core/error.h"
+#include "cpu/cpu_backend.h"
+#include "cuda/cuda_backend.h"
+
+namespace ortops {
+
+Selection Backend::suppress(const SuppressionJob& /*job*/, Context& /*context*/) const {
+  fail("this device has no suppression");
+}
+
+bool has_cuda() {
+#ifdef ORTOPS_WITH_CUDA
+  return true;
+#else
+  return false;
+#endif
+}
+
+const Backend& backend(const Context& context) {
+  static constexpr cpu::CpuBackend kCpu{};
+  if (context.device() == Device::kCpu) return kCpu;
+#ifdef ORTOPS_WITH_CUDA
+  static constexpr cuda::CudaBackend kCuda{};
+  return kCuda;
+#else
+  fail(
+      "the tensors are on a GPU, but this build of ortops has no CUDA kernels; put nvcc 12 or "
+      "later on PATH, and reinstall with ORTOPS_CUDA=ON in the environment");
+#endif
+}
+
+}  // namespace ortops

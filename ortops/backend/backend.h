@@ -1,0 +1,42 @@
+// What a device implements. Operators declare and validate; a back end does the work.
+#pragma once
+
+#include "backend/jobs.h"
+#include "core/context.h"
+
+namespace ortops {
+
+// Outputs and gradients that are absent are skipped.
+class Backend {
+ public:
+  virtual void scan(const Scan& scan, const Tensor& x, const Tensor& y, const Tensor& indices,
+                    Context& context) const = 0;
+  virtual void scan_backward(const Scan& scan, const Tensor& x, const Tensor& dy, const Tensor& dx,
+                             Context& context) const = 0;
+
+  virtual void roi_pool(const RoiPoolJob& job, const Tensor& y, const Tensor& argmaxes,
+                        Context& context) const = 0;
+  virtual void roi_pool_backward(const RoiPoolJob& job, const Tensor& dy, const Tensor& dx,
+                                 Context& context) const = 0;
+
+  virtual void sample(const SampleJob& job, Reduction reduction, const Tensor& y,
+                      const Tensor& counts, Context& context) const = 0;
+  virtual void sample_mean_backward(const SampleJob& job, const Tensor& dy,
+                                    const Tensors& map_gradients, const Tensor& offset_gradient,
+                                    Context& context) const = 0;
+  virtual void feature_align(const FeatureAlignJob& job, const Tensor& y,
+                             Context& context) const = 0;
+
+  // A device need not have this one.
+  virtual Selection suppress(const SuppressionJob& job, Context& context) const;
+
+ protected:
+  ~Backend() = default;
+};
+
+bool has_cuda();
+
+// Fails if the library was built without the context's device.
+const Backend& backend(const Context& context);
+
+}  // namespace ortops

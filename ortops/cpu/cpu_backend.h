@@ -1,0 +1,23 @@
+// The CPU back end. Each family's folder or file defines its own functions.
+#pragma once
+
+#include "backend/backend.h"
+
+namespace ortops::cpu {
+
+// NOLINTBEGIN(readability-named-parameter): `Backend` names them.
+struct CpuBackend final : Backend {
+  void scan(const Scan&, const Tensor&, const Tensor&, const Tensor&, Context&) const override;
+  void scan_backward(const Scan&, const Tensor&, const Tensor&, const Tensor&,
+                     Context&) const override;
+  void roi_pool(const RoiPoolJob&, const Tensor&, const Tensor&, Context&) const override;
+  void roi_pool_backward(const RoiPoolJob&, const Tensor&, const Tensor&, Context&) const override;
+  void sample(const SampleJob&, Reduction, const Tensor&, const Tensor&, Context&) const override;
+  void sample_mean_backward(const SampleJob&, const Tensor&, const Tensors&, const Tensor&,
+                            Context&) const override;
+  void feature_align(const FeatureAlignJob&, const Tensor&, Context&) const override;
+  Selection suppress(const SuppressionJob&, Context&) const override;
+};
+// NOLINTEND(readability-named-parameter)
+
+}  // namespace ortops::cpu

@@ -1,0 +1,21 @@
+// The CUDA back end. Its functions only enqueue work on the context's stream: they need no scratch
+// and never synchronise, so a CUDA graph can capture them.
+#pragma once
+
+#include "backend/backend.h"
+
+namespace ortops::cuda {
+
+struct CudaBackend final : Backend {
+  void scan(const Scan&, const Tensor&, const Tensor&, const Tensor&, Context&) const override;
+  void scan_backward(const Scan&, const Tensor&, const Tensor&, const Tensor&,
+                     Context&) const override;
+  void roi_pool(const RoiPoolJob&, const Tensor&, const Tensor&, Context&) const override;
+  void roi_pool_backward(const RoiPoolJob&, const Tensor&, const Tensor&, Context&) const override;
+  void sample(const SampleJob&, Reduction, const Tensor&, const Tensor&, Context&) const override;
+  void sample_mean_backward(const SampleJob&, const Tensor&, const Tensors&, const Tensor&,
+                            Context&) const override;
+  void feature_align(const FeatureAlignJob&, const Tensor&, Context&) const override;
+};
+
+}  // namespace ortops::cuda
