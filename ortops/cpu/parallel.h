@@ -60,6 +60,13 @@ void for_each_range(Context& context, int64_t count, double cycles, const Body& 
   });
 }
 
+template <class Body>
+void for_each_index(Context& context, int64_t count, double cycles, const Body& body) {
+  for_each_range(context, count, cycles, [&](int64_t begin, int64_t end) {
+    for (int64_t index = begin; index < end; ++index) body(index);
+  });
+}
+
 inline void fill_with_zeros(const Tensor& tensor, Context& context) {
   for_each_range(context, int64_t(tensor.bytes()), costs().written_byte_cycles,
                  [&](int64_t begin, int64_t end) {

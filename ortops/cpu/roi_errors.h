@@ -1,8 +1,6 @@
 // The errors for boxes that the geometry refuses.
 #pragma once
 
-#include <cstdint>
-
 #include "backend/jobs.h"
 
 namespace ortops::cpu {

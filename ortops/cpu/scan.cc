@@ -15,15 +15,13 @@ void for_each_strip(const Scan& scan, Context& context, const Body& body) {
   const int64_t count = scan.outer * strips;
   const double cycles =
       costs().scanned_value_cycles * double(scan.length * lesser(width, scan.inner));
-  for_each_range(context, count, cycles, [&](int64_t begin, int64_t end) {
-    for (int64_t visited = begin; visited < end; ++visited) {
-      // Taking the planes in the direction of the scan makes memory one stream.
-      const int64_t task = scan.reverse ? count - 1 - visited : visited;
-      const int64_t first = task % strips * width;
-      body(Columns{scan.length, scan.inner, lesser(width, scan.inner - first), scan.reverse,
-                   scan.minimum},
-           task / strips * scan.length * scan.inner + first);
-    }
+  for_each_index(context, count, cycles, [&](int64_t visited) {
+    // Taking the planes in the direction of the scan makes memory one stream.
+    const int64_t task = scan.reverse ? count - 1 - visited : visited;
+    const int64_t first = task % strips * width;
+    body(Columns{scan.length, scan.inner, lesser(width, scan.inner - first), scan.reverse,
+                 scan.minimum},
+         task / strips * scan.length * scan.inner + first);
   });
 }
 

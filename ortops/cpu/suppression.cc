@@ -127,13 +127,10 @@ Indices for_each_class(const Tensor& scores, Context& context, const List& list)
   const int64_t classes = scores.shape[1];
   const int64_t count = scores.shape[2];
   std::vector<Indices> parts(size_t(scores.shape[0] * classes));
-  for_each_range(context, int64_t(parts.size()), costs().suppressed_box_cycles * double(count),
-                 [&](int64_t begin, int64_t end) {
-                   for (int64_t task = begin; task < end; ++task) {
-                     list(task / classes, task % classes, scores.as<float>() + task * count,
-                          parts[size_t(task)]);
-                   }
-                 });
+  const double cycles = costs().suppressed_box_cycles * double(count);
+  for_each_index(context, int64_t(parts.size()), cycles, [&](int64_t task) {
+    list(task / classes, task % classes, scores.as<float>() + task * count, parts[size_t(task)]);
+  });
   Indices rows;
   for (const Indices& part : parts) rows.insert(rows.end(), part.begin(), part.end());
   return rows;
@@ -217,8 +214,7 @@ Selection soft_nms(const SuppressionJob& job) {
       settle(other);
     });
     settle(best);
-    // The first box is output whatever it job.scores. After it, low scores go even if they are
-    // intact.
+    // The first box is output whatever it scores. After it, low scores go even if they are intact.
     if (detections.indices.size() == 1) std::for_each(order.begin(), order.end(), settle);
   }
 }

@@ -30,7 +30,7 @@ struct SampleArguments {
 template <class S, class T = Compute<S>>
 class Bin {
   struct Placed {
-    RoiGrid<T> grid;
+    CheckedGrid<T> grid;
     int32_t level;
     int64_t first_channel;
   };
@@ -41,8 +41,8 @@ class Bin {
       const int64_t row = roi / job.sampling.classes;
       const int32_t level = pyramid_level(job.level_rule, job.rois, row, job.sampling.rotated());
       const Level<S>& own = job.levels[level];
-      return Placed{roi_grid(job.sampling, job.rois, row, T(own.scale), own.layout.images), level,
-                    roi % job.sampling.classes * job.tasks.channels};
+      return Placed{checked_grid(job.sampling, job.rois, row, T(own.scale), own.layout.images),
+                    level, roi % job.sampling.classes * job.tasks.channels};
     });
   }
 
@@ -108,7 +108,7 @@ class Bin {
   }
 
   Task task;
-  const RoiGrid<T>& grid;
+  const CheckedGrid<T>& grid;
   const Level<S>* level;
   MapAxes<T> map;
   BinStart<T> start;

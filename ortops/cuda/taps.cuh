@@ -45,9 +45,9 @@ template <class T, class Visit>
 __device__ __forceinline__ int32_t for_each_sample(const RoiGrid<T>& grid, BinStart<T> start,
                                                    const MapAxes<T>& map, const Visit& visit) {
   int32_t kept = 0;
-  for (int32_t p = 0; p < grid.v.count; ++p) {
+  for (int32_t p = 0; p < grid.v.count(); ++p) {
     const T v = start.v + grid.v.within(p);
-    for (int32_t q = 0; q < grid.u.count; ++q) {
+    for (int32_t q = 0; q < grid.u.count(); ++q) {
       const T u = start.u + grid.u.within(q);
       const Point<T> point = grid.placement(u, v);
       if (!map.contain(point)) continue;
@@ -69,12 +69,12 @@ class AxisWalk {
   }
 
   __device__ __forceinline__ bool next() {
-    if (!owes_ && q_ == axis_.count) return false;
+    if (!owes_ && q_ == axis_.count()) return false;
     pixel = owes_ ? pixel + 1 : int32_t(taps_.low);
     weight = owed_;
     owed_ = 0;
     owes_ = false;
-    for (; q_ < axis_.count && int32_t(taps_.low) == pixel; ++q_, find_sample()) {
+    for (; q_ < axis_.count() && int32_t(taps_.low) == pixel; ++q_, find_sample()) {
       weight += taps_.low_weight;
       owed_ += taps_.high_weight;
       owes_ = owes_ || taps_.high != taps_.low;
@@ -87,7 +87,7 @@ class AxisWalk {
 
  private:
   __device__ __forceinline__ void find_sample() {
-    for (; q_ < axis_.count; ++q_) {
+    for (; q_ < axis_.count(); ++q_) {
       const T position = start_ + axis_.within(q_);
       if (!map_.contains(position)) continue;
       taps_ = map_.locate(position);

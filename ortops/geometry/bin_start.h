@@ -46,9 +46,9 @@ template <class T>
 ORTOPS_INLINE int32_t count_kept(const RoiGrid<T>& grid, BinStart<T> start, const MapAxes<T>& map) {
   int32_t columns = 0;
   int32_t rows = 0;
-  for (int32_t q = 0; q < grid.u.count; ++q)
+  for (int32_t q = 0; q < grid.u.count(); ++q)
     columns += int(map.x.contains(start.u + grid.u.within(q)));
-  for (int32_t p = 0; p < grid.v.count; ++p)
+  for (int32_t p = 0; p < grid.v.count(); ++p)
     rows += int(map.y.contains(start.v + grid.v.within(p)));
   return columns * rows;
 }

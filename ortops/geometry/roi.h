@@ -69,7 +69,7 @@ ORTOPS_INLINE T rounded(T value) {
 }
 
 // For a value from 0 to the largest I.
-template <class I = int32_t, class T>
+template <class I, class T>
 ORTOPS_INLINE I rounded_up(T value) {
   return I(value) + I(T(I(value)) < value);
 }

@@ -7,23 +7,24 @@
 
 namespace ortops {
 
-// How far sample q is from the start of its bin.
+// How far sample q is from the start of its bin. R-FCN divides by the number of steps before it
+// multiplies, in `step`, and RoIAlign after.
 template <class T, class V>
-ORTOPS_INLINE V within_bin(int32_t q, T phase, V step_numerator, V step_denominator) {
-  return step_numerator * (T(q) + phase) / step_denominator;
+ORTOPS_INLINE V within_bin(int32_t q, T phase, V step, V steps) {
+  return phase == 0 ? step * T(q) : step * (T(q) + phase) / greater(steps, V(1));
 }
 
-// Sample q of a bin lies at (start(bin) + shift(offset)) + within(q).
+// Sample q of a bin lies at (start(bin) + shift(offset)) + within(q). T may be a SIMD vector.
 template <class T>
 struct SampleAxis {
   T origin;
   T length;
   T bin_size;
-  int32_t count;
+  T steps;  // The number of samples in a bin.
   T phase;
-  T step_numerator;
-  T step_denominator;
+  T step;
 
+  ORTOPS_INLINE int32_t count() const { return int32_t(steps); }
   template <class V>
   ORTOPS_INLINE V start(V bin) const {
     return bin * bin_size + origin;
@@ -32,9 +33,7 @@ struct SampleAxis {
   ORTOPS_INLINE V shift(V offset, float scale) const {
     return offset * T(scale) * length;
   }
-  ORTOPS_INLINE T within(int32_t q) const {
-    return within_bin(q, phase, step_numerator, step_denominator);
-  }
+  ORTOPS_INLINE T within(int32_t q) const { return within_bin(q, phase, step, steps); }
 };
 
 // From a box's own frame to the map.
@@ -59,92 +58,75 @@ ORTOPS_INLINE Placement<T> placement(T cx, T cy, T radians) {
 
 template <class T>
 struct RoiGrid {
-  RoiFault fault;
-  int64_t image;
   SampleAxis<T> u;
   SampleAxis<T> v;
   Placement<T> placement;
-  T radians;
 
-  ORTOPS_INLINE int64_t samples() const { return int64_t{u.count} * v.count; }
+  ORTOPS_INLINE int64_t samples() const { return int64_t{u.count()} * v.count(); }
 };
 
-template <class T>
-struct BoxSide {
-  T origin;
-  T length;
-};
-
-// `first` and `second` are the box's two lengths along one axis.
-template <class T>
-ORTOPS_INLINE BoxSide<T> box_side(const Sampling& sampling, T first, T second, T scale) {
+// The origin and the length of a side, from the box's two lengths along it.
+template <class V>
+ORTOPS_INLINE Point<V> box_side(const Sampling& sampling, V first, V second, V scale) {
   if (sampling.format == BoxFormat::kRoundedCorners) {
-    const T origin = rounded(first) * scale - T(0.5);
-    return {origin, greater(((rounded(second) + 1) * scale - T(0.5)) - origin, T(0.1))};
+    const V origin = rounded(first) * scale - V(0.5);
+    return {origin, greater(((rounded(second) + 1) * scale - V(0.5)) - origin, V(0.1))};
   }
-  const T low = sampling.position(first, scale);
-  const T side = sampling.rotated() ? second * scale : sampling.position(second, scale) - low;
-  const T length = sampling.aligned ? side : greater(side, T(1));
+  const V low = sampling.position(first, scale);
+  const V side = sampling.rotated() ? second * scale : sampling.position(second, scale) - low;
+  const V length = sampling.aligned ? side : greater(side, V(1));
   return {sampling.rotated() ? -length / 2 : low, length};
 }
 
-template <class T>
-ORTOPS_INLINE SampleAxis<T> sample_axis(const Sampling& sampling, T first, T second, T scale,
+template <class V>
+ORTOPS_INLINE SampleAxis<V> sample_axis(const Sampling& sampling, V first, V second, V scale,
                                         int32_t bins) {
+  using std::ceil;
   const auto [origin, length] = box_side(sampling, first, second, scale);
-  const T bin_size = length / T(bins);
-  const int32_t count = sampling.samples > 0
-                            ? sampling.samples
-                            : rounded_up(clamped(bin_size, T(0), T(2 * kMaxSamples)));
-  const auto steps = T(greater(count, 1));
-  const T phase = sampling.phase_in_steps<T>();
-  if (sampling.phase == SamplePhase::kCentre) {
-    return {origin, length, bin_size, count, phase, bin_size, steps};
-  }
-  return {origin, length, bin_size, count, phase, bin_size / steps, T(1)};
+  const V steps = sampling.samples > 0 ? V(sampling.samples)
+                                       : ceil(clamped(length / V(bins), V(0), V(2 * kMaxSamples)));
+  // A side that overflows has no sample on the map, and must keep its infinity out of the gradient.
+  const auto finite = length * 0 == V(0);
+  const V kept = select(finite, length, V(0));
+  const V bin_size = kept / V(bins);
+  const V step =
+      sampling.phase == SamplePhase::kCentre ? bin_size : bin_size / greater(steps, V(1));
+  return {select(finite, origin, V(NAN)), kept, bin_size, steps,
+          sampling.phase_in_steps<V>(),   step};
 }
 
-// A side that overflows has no sample on the map. This keeps them off it, and keeps the infinity
-// out of the offsets' gradient.
-template <class T>
-ORTOPS_INLINE void discard_overflow(SampleAxis<T>& axis) {
-  if (is_finite(axis.length)) return;
-  axis.origin = T(NAN);
-  axis.length = axis.bin_size = axis.step_numerator = 0;
-}
-
-// Sets all but the sine and cosine of the placement, which the CPU finds for many RoIs at once.
-template <class T>
-ORTOPS_INLINE void set_unturned(RoiGrid<T>& grid, const Sampling& sampling, const Reals<T>& rois,
-                                int64_t row, T scale, int64_t images) {
-  const Box<T> box = read_roi(rois, row, sampling.rotated(), images);
-  grid.fault = box.fault;
-  grid.image = box.image;
-  if (box.fault != RoiFault::kNone) return;
-  grid.u = sample_axis(sampling, box.lengths[0], box.lengths[2], scale, sampling.pooled_w);
-  grid.v = sample_axis(sampling, box.lengths[1], box.lengths[3], scale, sampling.pooled_h);
-  if (grid.samples() == 0) grid.u.count = grid.v.count = 0;
-  if (double(grid.samples()) * double(sampling.bins()) > double(kMaxSamples)) {
-    grid.fault = RoiFault::kTooManySamples;
-  }
-  discard_overflow(grid.u);
-  discard_overflow(grid.v);
-  grid.placement = {};
-  if (!sampling.rotated()) return;
-  grid.placement.cx = sampling.position(box.lengths[0], scale);
-  grid.placement.cy = sampling.position(box.lengths[1], scale);
-  grid.radians = sampling.radians(box.angle);
-  if (!is_finite(grid.radians)) grid.fault = RoiFault::kNotFinite;
-}
-
-template <class T>
-ORTOPS_INLINE RoiGrid<T> roi_grid(const Sampling& sampling, const Reals<T>& rois, int64_t row,
-                                  T scale, int64_t images) {
-  RoiGrid<T> grid{};
-  set_unturned(grid, sampling, rois, row, scale, images);
+// `lengths` are as in `Box`, and `place` is `placement` for their type.
+template <class V, class Place>
+ORTOPS_INLINE RoiGrid<V> roi_grid(const Sampling& sampling, const V* lengths, V radians, V scale,
+                                  const Place& place) {
+  RoiGrid<V> grid{sample_axis(sampling, lengths[0], lengths[2], scale, sampling.pooled_w),
+                  sample_axis(sampling, lengths[1], lengths[3], scale, sampling.pooled_h),
+                  {}};
+  grid.u.steps = select(grid.v.steps > 0, grid.u.steps, V(0));
+  grid.v.steps = select(grid.u.steps > 0, grid.v.steps, V(0));
   if (!sampling.rotated()) return grid;
-  grid.placement = placement(grid.placement.cx, grid.placement.cy, grid.radians);
+  grid.placement =
+      place(sampling.position(lengths[0], scale), sampling.position(lengths[1], scale), radians);
   return grid;
+}
+
+template <class T>
+struct CheckedGrid : RoiGrid<T> {
+  RoiFault fault;
+  int64_t image;
+};
+
+template <class T>
+ORTOPS_INLINE CheckedGrid<T> checked_grid(const Sampling& sampling, const Reals<T>& rois,
+                                          int64_t row, T scale, int64_t images) {
+  const Box<T> box = read_roi(rois, row, sampling.rotated(), images);
+  const T radians = sampling.radians(box.angle);
+  if (box.fault != RoiFault::kNone) return {{}, box.fault, 0};
+  if (!is_finite(radians)) return {{}, RoiFault::kNotFinite, 0};
+  const RoiGrid<T> grid = roi_grid(sampling, box.lengths, radians, scale,
+                                   [](T cx, T cy, T turn) { return placement(cx, cy, turn); });
+  const bool too_many = double(grid.samples()) * double(sampling.bins()) > double(kMaxSamples);
+  return {grid, too_many ? RoiFault::kTooManySamples : RoiFault::kNone, box.image};
 }
 
 }  // namespace ortops

@@ -21,11 +21,6 @@ struct Block {
   Pixels<T> pixels;
 };
 
-template <class E>
-Pixels<const E> read_only(const Pixels<E>& pixels) {
-  return {pixels.data, pixels.pixel_stride, pixels.channel_stride, pixels.channels};
-}
-
 // Numbers the pixels of a rectangle row by row. Its planes follow each other whole, or else each
 // pixel's `interleaved_planes` do.
 inline PixelIndex index_of(const Rect& rect, int64_t interleaved_planes = 1) {
@@ -67,9 +62,8 @@ class BlockSource {
   int64_t pixel_stride(const Region& region, int64_t channels) const {
     const int64_t padded = round_up(channels, moves<S>().lanes);
     if (accumulates_ && padded <= 2 * channels) return padded;
-    return (padded - channels) * pixels(region) * int64_t{sizeof(T)} <= kMostPaddingBytes
-               ? padded
-               : channels;
+    const int64_t padding = (padded - channels) * pixels(region) * int64_t{sizeof(T)};
+    return padding <= kMostPaddingBytes ? padded : channels;
   }
 
   int64_t scratch_size(const Region& region, int64_t channels) const {
@@ -79,10 +73,8 @@ class BlockSource {
   Block<T> block(const Region& region, int64_t first, int64_t channels, T* scratch) const {
     if (needs_copy(region)) {
       const int64_t stride = pixel_stride(region, channels);
-      return {index_of(region.rect, view_.channels_last ? view_.depth : 1),
-              first,
-              channels,
-              {scratch, stride, 1, accumulates_ ? stride : channels}};
+      const PixelIndex index = index_of(region.rect, view_.channels_last ? view_.depth : 1);
+      return {index, first, channels, {scratch, stride, 1, accumulates_ ? stride : channels}};
     }
     if constexpr (std::is_same_v<S, T>) {
       if (region.rect.area() > 0) return block_in_place(region, first, channels);
@@ -96,17 +88,16 @@ class BlockSource {
   int64_t lines_per_row() const { return view_.channels_last ? 1 : view_.depth; }
 
   void pack(const Region& region, const Block<T>& block, int64_t begin, int64_t end) const {
-    const MoveKernels<S>& simd = moves<S>();
+    const auto move = is_pixel_major() ? moves<S>().copy_in : moves<S>().pack;
     for_each_run(region, block, begin, end, [&](Matrix<S> map, Matrix<T> packed, int64_t pixels) {
-      (is_pixel_major() ? simd.copy_in : simd.pack)({map.data, map.stride}, packed, block.channels,
-                                                    pixels);
+      move(map, packed, block.channels, pixels);
     });
   }
 
   // Only for S = T. Channels-last data then needs no copy unless its depth is above 1.
   void add_to_map(const Region& region, const Block<T>& block, int64_t begin, int64_t end) const {
     for_each_run(region, block, begin, end, [&](Matrix<S> map, Matrix<T> packed, int64_t pixels) {
-      moves<S>().unpack_add({packed.data, packed.stride}, map, block.channels, pixels);
+      moves<S>().unpack_add(packed, map, block.channels, pixels);
       std::fill_n(packed.data, pixels * packed.stride, T(0));
     });
   }
@@ -120,11 +111,13 @@ class BlockSource {
     // A pixel's planes are neighbours in channels-last data, so its pixels are numbered by element.
     const int64_t step = view_.depth > 1 ? layout.pixel_stride : 1;
     if (!region.packed) note(Strategy::kInPlace);
-    return {{0, uint32_t(layout.channel_stride), uint32_t(layout.width * step), uint32_t(step)},
+    S* const data = data_ + view_.offset(region.slice, first);
+    const PixelIndex index{0, uint32_t(layout.channel_stride), uint32_t(layout.width * step),
+                           uint32_t(step)};
+    return {index,
             first,
             channels,
-            {data_ + view_.offset(region.slice, first), layout.pixel_stride / step,
-             view_.channel_stride(), channels}};
+            {data, layout.pixel_stride / step, view_.channel_stride(), channels}};
   }
 
   // Calls copy(part of the map, part of the block, pixels) for runs that cover the lines.

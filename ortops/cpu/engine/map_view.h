@@ -14,6 +14,13 @@ struct Rect {
   int64_t area() const { return int64_t{x.size()} * y.size(); }
 };
 
+inline Rect joined(const Rect& a, const Rect& b) {
+  if (a.area() == 0) return b;
+  if (b.area() == 0) return a;
+  return {{lesser(a.x.begin, b.x.begin), greater(a.x.end, b.x.end)},
+          {lesser(a.y.begin, b.y.begin), greater(a.y.end, b.y.end)}};
+}
+
 // An item reads one slice: `channels` channels of an image, which has `slices` of them. Behind each
 // channel lie `depth` planes, which count as one taller plane.
 struct MapView {

@@ -1,7 +1,6 @@
 // Carries the values of pieces between the kernels and a pooled tensor.
 #pragma once
 
-#include "cpu/cost_model.h"
 #include "cpu/engine/schedule.h"
 
 namespace ortops::cpu {
@@ -12,6 +11,7 @@ struct PooledShape {
   int64_t bins;
   bool channels_last = false;
 
+  int64_t stride() const { return channels_last ? channels : bins; }
   int64_t size() const { return items * channels * bins; }
   int64_t offset(int64_t item, int64_t channel, int64_t bin) const {
     return channels_last ? (item * bins + bin) * channels + channel
@@ -49,27 +49,21 @@ class PieceBuffer {
     held_bins_ = streams_ && piece.continues && bins < kStreamedBins ? bins : 0;
     if (held_bins_ > 0) return;
     const Matrix<const T> from{values_.get(), rows(block.channels).stride};
-    const int64_t run = bins == shape_.bins ? bins * block.channels : bins;
-    if (shape_.channels_last) {
-      moves<Out>().copy_out(from, {to, shape_.channels}, block.channels, bins);
-    } else if (streams_ && prefers(Strategy::kStreaming,
-                                   double(run * sizeof(Out)) >= costs().streamed_run_bytes)) {
+    const auto run_bytes =
+        double((bins == shape_.bins ? bins * block.channels : bins) * sizeof(Out));
+    auto move = shape_.channels_last ? moves<Out>().copy_out : moves<Out>().unpack;
+    if (streams_ && prefers(Strategy::kStreaming, run_bytes >= costs().streamed_run_bytes)) {
       note(Strategy::kStreaming);
-      moves<Out>().unpack_streaming(from, {to, shape_.bins}, block.channels, bins);
-    } else {
-      moves<Out>().unpack(from, {to, shape_.bins}, block.channels, bins);
+      move = moves<Out>().unpack_streaming;
     }
+    move(from, {to, shape_.stride()}, block.channels, bins);
   }
 
   template <class In>
   void load(const Piece& piece, const Block<T>& block, const In* tensor) const {
     const In* const from = tensor + shape_.offset(piece.item, block.first_channel, piece.first_bin);
-    if (shape_.channels_last) {
-      moves<In>().copy_in({from, shape_.channels}, rows(block.channels), block.channels,
-                          piece.bins);
-    } else {
-      moves<In>().pack({from, shape_.bins}, rows(block.channels), block.channels, piece.bins);
-    }
+    const auto move = shape_.channels_last ? moves<In>().copy_in : moves<In>().pack;
+    move({from, shape_.stride()}, rows(block.channels), block.channels, piece.bins);
   }
 
  private:

@@ -4,7 +4,6 @@
 #include <vector>
 
 #include "cpu/engine/blocks.h"
-#include "cpu/engine/radix_sort.h"
 #include "cpu/parallel.h"
 
 namespace ortops::cpu {
@@ -12,12 +11,13 @@ namespace ortops::cpu {
 // The items that are read in place.
 class InPlaceItems {
  public:
-  InPlaceItems(int64_t channels, int64_t bins) : channels_(channels), bins_(bins) {}
+  InPlaceItems(int64_t most, int64_t channels, int64_t bins) : channels_(channels), bins_(bins) {
+    items_.reserve(size_t(most));
+  }
 
   void add(int64_t item, double cycles) {
     items_.push_back(item);
-    cycles_ +=
-        costs().in_place_item_cycles + cycles * (double(channels_) + costs().geometry_channels);
+    cycles_ += int64_t(cycles * (double(channels_) + costs().geometry_channels));
   }
 
   template <class Key>
@@ -26,8 +26,8 @@ class InPlaceItems {
   }
 
   int64_t size() const { return int64_t(items_.size()); }
-  int64_t operator[](int64_t index) const { return items_[size_t(index)]; }
-  double cycles() const { return cycles_; }
+  const int64_t& operator[](int64_t index) const { return items_[size_t(index)]; }
+  double cycles() const { return double(cycles_) + double(size()) * costs().in_place_item_cycles; }
 
   // Calls body(begin, end, first channel, width) on the context's threads. Each item is `units`
   // units of work, which threads share out; if there are too few, they share the channels too.
@@ -35,7 +35,7 @@ class InPlaceItems {
   void run(int64_t units, Context& context, const Body& body) const {
     if (items_.empty()) return;
     note(Strategy::kInPlace);
-    const int threads = threads_for(cycles_, context);
+    const int threads = threads_for(cycles(), context);
     const int64_t wanted = tasks_for(threads);
     const int64_t total = size() * units;
     const int64_t run = greater(ceil_div(total, wanted), ceil_div(kPieceBins * units, bins_));
@@ -53,7 +53,7 @@ class InPlaceItems {
   int64_t channels_;
   int64_t bins_;
   std::vector<int64_t> items_;
-  double cycles_ = 0;
+  int64_t cycles_ = 0;  // An integer sum does not hold up the loop over thousands of items.
 };
 
 class ReadPlan {
@@ -62,7 +62,7 @@ class ReadPlan {
   // and footprint().
   template <class S, class Items>
   ReadPlan(const BlockSource<S>& map, const Items& items)
-      : in_place(map.view().channels, items.bins()) {
+      : in_place(items.size(), map.view().channels, items.bins()) {
     const auto channels = double(map.view().channels);
     const int lanes = moves<S>().lanes;
     const auto vectors = double(ceil_div(map.view().channels, lanes));

@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "cpu/engine/radix_sort.h"
-
 namespace ortops::cpu {
 namespace {
 
@@ -25,13 +23,6 @@ std::vector<Keyed> sort_spatially(std::vector<Footprint>& footprints, const MapL
   return radix_sort(footprints.data(), footprints.size(), [&](const Footprint& footprint) {
     return uint64_t(footprint.slice) << 16 | z_order(footprint.rect, dropped_bits);
   });
-}
-
-Rect joined(const Rect& a, const Rect& b) {
-  if (a.area() == 0) return b;
-  if (b.area() == 0) return a;
-  return {{std::min(a.x.begin, b.x.begin), std::max(a.x.end, b.x.end)},
-          {std::min(a.y.begin, b.y.begin), std::max(a.y.end, b.y.end)}};
 }
 
 Footprint together(const Footprint& a, const Footprint& b) {
@@ -64,9 +55,7 @@ class Planner {
       const double enough =
           costs().undivided_factor * least + costs().region_cycles * double(end - begin);
       if (prefers(Strategy::kDividedRegions, whole.cycles > enough)) {
-        const size_t before = regions_.size();
-        add_regions(begin, end);
-        if (regions_.size() > before + 1) note(Strategy::kDividedRegions);
+        if (add_regions(begin, end).divided) note(Strategy::kDividedRegions);
       } else {
         regions_.push_back(whole);
       }
@@ -78,24 +67,25 @@ class Planner {
   struct Plan {
     Footprint joined;
     double cycles;
+    bool divided = false;
   };
 
   // NOLINTNEXTLINE(misc-no-recursion): at most one level for each bit of a key and of an index.
   Plan add_regions(size_t begin, size_t end) {
     const size_t first_region = regions_.size();
-    Plan divided{footprints_[begin], HUGE_VAL};
+    Plan split{footprints_[begin], HUGE_VAL};
     if (end - begin > 1) {
       const size_t middle = divide(begin, end);
-      divided = add_regions(begin, middle);
+      split = add_regions(begin, middle);
       const Plan second = add_regions(middle, end);
-      divided = {together(divided.joined, second.joined), divided.cycles + second.cycles};
+      split = {together(split.joined, second.joined), split.cycles + second.cycles, true};
     }
-    const Region whole = region_of(divided.joined, begin, end);
-    if (end - begin > 1 && prefers(Strategy::kDividedRegions, divided.cycles < whole.cycles))
-      return divided;
+    const Region whole = region_of(split.joined, begin, end);
+    if (split.divided && prefers(Strategy::kDividedRegions, split.cycles < whole.cycles))
+      return split;
     regions_.resize(first_region);
     regions_.push_back(whole);
-    return {divided.joined, whole.cycles};
+    return {split.joined, whole.cycles};
   }
 
   // Where the highest bit in which the keys differ changes: a cut straight across the map.
@@ -141,7 +131,7 @@ class Planner {
 void pack_in_steps(Region& region) {
   region.step_rows = int32_t(ceil_div(int64_t(costs().ring_step_pixels), region.rect.x.size()));
   region.held_rows = 1;
-  sort_footprints(region, [&](const Footprint& footprint) {
+  region.sort([&](const Footprint& footprint) {
     const int32_t rows = region.rows_needed(footprint);
     if (footprint.rect.area() > 0) {
       region.held_rows =
@@ -152,10 +142,6 @@ void pack_in_steps(Region& region) {
 }
 
 }  // namespace
-
-void sort_footprints(const Region& region, const std::function<uint64_t(const Footprint&)>& key) {
-  radix_sort(region.footprints, size_t(region.count), key);
-}
 
 std::vector<Region> plan_regions(std::vector<Footprint>& footprints, const MapView& map,
                                  int lanes) {

@@ -1,12 +1,9 @@
 // Decides which parts of a map are worth transposing to pixel-major order, and for which items.
 #pragma once
 
-#include <cstdint>
-#include <functional>
-#include <vector>
-
 #include "cpu/cost_model.h"
 #include "cpu/engine/map_view.h"
+#include "cpu/engine/radix_sort.h"
 
 namespace ortops::cpu {
 
@@ -44,15 +41,17 @@ struct Region {
 
   void hold_whole() { step_rows = held_rows = rect.y.size(); }
 
+  template <class Key>
+  void sort(const Key& key_of) const {
+    radix_sort(footprints, size_t(count), key_of);
+  }
+
   // How many rows have been packed when the footprint is complete.
   int32_t rows_needed(const Footprint& footprint) const {
     const int32_t rows = footprint.rect.area() > 0 ? footprint.rect.y.end - rect.y.begin : 1;
     return lesser((rows + step_rows - 1) / step_rows * step_rows, rect.y.size());
   }
 };
-
-// Puts a region's footprints in the order of their keys, and keeps that of equal ones.
-void sort_footprints(const Region& region, const std::function<uint64_t(const Footprint&)>& key);
 
 // Sorts the footprints, so that neighbours follow each other, and groups them by slice. The plan
 // does not depend on the number of threads, and so neither do the results.

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "core/context.h"
-#include "cpu/cost_model.h"
 #include "cpu/engine/blocks.h"
 
 namespace ortops::cpu {

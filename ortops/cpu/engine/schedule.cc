@@ -165,9 +165,9 @@ bool add_tasks(const BlockSource<S>& map, const Region& region, const Visits<T>&
 
 }  // namespace
 
-template <class S, class T>
+template <class S>
 void read_map(const BlockSource<S>& map, const std::vector<Region>& regions,
-              const Visits<T>& visits, Context& context) {
+              const Visits<Compute<S>>& visits, Context& context) {
   const double cycles = total_cycles(regions);
   const int threads = threads_for(cycles, context);
   std::vector<Task> tasks;
@@ -184,9 +184,9 @@ void read_map(const BlockSource<S>& map, const std::vector<Region>& regions,
   });
 }
 
-template <class S, class T>
+template <class S>
 void read_map_in_order(const BlockSource<S>& map, const std::vector<Region>& regions,
-                       const Visits<T>& visits, Context& context) {
+                       const Visits<Compute<S>>& visits, Context& context) {
   const int64_t channels = map.view().channels;
   const double cycles = total_cycles(regions);
   const auto width_for = [&](const Region& region) {
@@ -244,12 +244,12 @@ void add_to_map(const BlockSource<T>& map, const std::vector<Region>& regions,
   });
 }
 
-template decltype(read_map<Half, float>) read_map<Half, float>;
-template decltype(read_map<float, float>) read_map<float, float>;
-template decltype(read_map<double, double>) read_map<double, double>;
-template decltype(read_map_in_order<Half, float>) read_map_in_order<Half, float>;
-template decltype(read_map_in_order<float, float>) read_map_in_order<float, float>;
-template decltype(read_map_in_order<double, double>) read_map_in_order<double, double>;
+template decltype(read_map<Half>) read_map<Half>;
+template decltype(read_map<float>) read_map<float>;
+template decltype(read_map<double>) read_map<double>;
+template decltype(read_map_in_order<Half>) read_map_in_order<Half>;
+template decltype(read_map_in_order<float>) read_map_in_order<float>;
+template decltype(read_map_in_order<double>) read_map_in_order<double>;
 template decltype(add_to_map<float>) add_to_map<float>;
 template decltype(add_to_map<double>) add_to_map<double>;
 

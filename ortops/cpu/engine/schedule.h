@@ -37,15 +37,15 @@ struct Visits {
 };
 
 // The workers read the blocks. A map that needs widening must have only packed regions.
-template <class S, class T>
+template <class S>
 void read_map(const BlockSource<S>& map, const std::vector<Region>& regions,
-              const Visits<T>& visits, Context& context);
+              const Visits<Compute<S>>& visits, Context& context);
 
 // The same, but a piece meets its blocks one after the other, and they are the same blocks for any
 // thread count: the workers can sum over channels.
-template <class S, class T>
+template <class S>
 void read_map_in_order(const BlockSource<S>& map, const std::vector<Region>& regions,
-                       const Visits<T>& visits, Context& context);
+                       const Visits<Compute<S>>& visits, Context& context);
 
 // The workers add to the blocks, and so to the map. A channel belongs to one thread, which takes
 // the items in a fixed order: there are no atomics, and the sums are the same for any thread count.

@@ -29,12 +29,12 @@ class BackwardWorker final : public PieceWorker<T> {
     gradients_.load(piece, block, dy_);
     Windows& windows = finder_.windows();
     windows.index = block.index;
-    const Matrix<T> gradients = gradients_.rows(block.channels);
+
     Pixels<T> to = block.pixels;
     to.channels = block.channels;
     kernels<RoiPoolKernels<T>>().scatter_to_argmaxes(
         windows, reinterpret_cast<const int32_t*>(finder_.positions().rows(block.channels).data),
-        {gradients.data, gradients.stride}, to,
+        gradients_.rows(block.channels), to,
         int64_t(costs().offered_window_factor * moves<T>().lanes));
   }
 
@@ -64,7 +64,7 @@ void CpuBackend::roi_pool_backward(const RoiPoolJob& job, const Tensor& dy, cons
     const BlockSource<T> map(view, dx.as<T>(), true);
     const ReadPlan plan(map, rois);
     add_in_place(rois, plan.in_place, dy.as<S>(), dx.as<T>(), context);
-    add_to_map<T>(map, plan.regions, {rois.bins(), false, make_worker}, context);
+    add_to_map(map, plan.regions, {rois.bins(), false, make_worker}, context);
   });
 }
 

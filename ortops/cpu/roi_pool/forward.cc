@@ -50,7 +50,6 @@ void CpuBackend::roi_pool(const RoiPoolJob& job, const Tensor& y, const Tensor& 
                           Context& context) const {
   with_float_type(y.dtype, [&](auto element) {
     using S = decltype(element);
-    using T = Compute<S>;
     const WindowedRois<S> rois(job, argmaxes.present(), context);
     if (y.size() == 0) return;
     SquareSides sides;
@@ -64,7 +63,7 @@ void CpuBackend::roi_pool(const RoiPoolJob& job, const Tensor& y, const Tensor& 
       if (rois.reads_squares()) choose_squares(rois, region, sides);
     }
     pool_in_place(rois, plan.in_place, y.as<S>(), argmaxes.as<int32_t>(), context);
-    read_map<S, T>(map, plan.regions, {rois.bins(), false, make_worker}, context);
+    read_map(map, plan.regions, {rois.bins(), false, make_worker}, context);
   });
 }
 

@@ -11,9 +11,8 @@ template <class S, class T = Compute<S>>
 class MaxFinder {
  public:
   MaxFinder(const WindowedRois<S>& rois, bool finds_positions, Context& context)
-      : pooled_w_(rois.pooling().pooled_w),
-        rois_(rois),
-        columns_(size_t(pooled_w_)),
+      : rois_(rois),
+        columns_(size_t(rois.pooling().pooled_w)),
         maxima_(context, rois.shape(), sizeof(S)),
         positions_(context, finds_positions ? rois.shape() : PooledShape{}, sizeof(int32_t)) {}
 
@@ -23,8 +22,8 @@ class MaxFinder {
     windows_.index = block.index;
     windows_.position_step = row_step;
     auto* positions = reinterpret_cast<int32_t*>(positions_.rows(block.channels).data);
-    kernels<RoiPoolKernels<T>>().max_packed(windows_, read_only(block.pixels),
-                                            maxima_.rows(block.channels), positions);
+    kernels<RoiPoolKernels<T>>().max_packed(windows_, block.pixels, maxima_.rows(block.channels),
+                                            positions);
   }
 
   Windows& windows() { return windows_; }
@@ -36,9 +35,9 @@ class MaxFinder {
     const RoiWindows<T>& roi = rois_[piece.item];
     if (listed_roi_ != piece.item) {
       listed_roi_ = piece.item;
-      for (int32_t j = 0; j < pooled_w_; ++j) columns_[size_t(j)] = roi.x.window(j);
+      for (size_t j = 0; j < columns_.size(); ++j) columns_[j] = roi.x.window(int32_t(j));
     }
-    for_each_row_of(piece, pooled_w_, [&](int bin, int32_t i, int32_t j, int count) {
+    for_each_row_of(piece, int64_t(columns_.size()), [&](int bin, int32_t i, int32_t j, int count) {
       const Interval rows = roi.y.window(i);
       for (int k = 0; k < count; ++k) {
         windows_.x[bin + k] = columns_[size_t(j) + size_t(k)];
@@ -48,7 +47,6 @@ class MaxFinder {
     windows_.bins = piece.bins;
   }
 
-  int32_t pooled_w_;
   const WindowedRois<S>& rois_;
   int64_t listed_roi_ = -1;
   std::vector<Interval> columns_;  // Of that RoI.

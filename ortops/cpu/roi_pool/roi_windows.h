@@ -18,15 +18,12 @@ class WindowedRois {
   WindowedRois(const RoiPoolJob& job, bool finds_argmaxes, Context& context)
       : job_(job),
         reads_squares_(!finds_argmaxes && !job.features.channels_last),
-        pooling_(job.pooling),
         map_(map_layout(job.features)),
         rois_(context, size()) {
-    for_each_range(context, size(), costs().roi_set_up_cycles, [&](int64_t begin, int64_t end) {
-      for (int64_t row = begin; row < end; ++row) {
-        // Built in place: a copy would wait for each field's store.
-        new (&rois_[row]) RoiWindows<T>(
-            roi_windows(pooling_, reals<T>(job.rois), row, map_.images, map_.height, map_.width));
-      }
+    for_each_index(context, size(), costs().roi_set_up_cycles, [&](int64_t row) {
+      // Built in place: a copy would wait for each field's store.
+      new (&rois_[row]) RoiWindows<T>(
+          roi_windows(pooling_, reals<T>(job.rois), row, map_.images, map_.height, map_.width));
     });
     for (int64_t row = 0; row < size(); ++row) {
       if (rois_[row].fault == RoiFault::kNone) continue;
@@ -43,7 +40,6 @@ class WindowedRois {
   // Squares have no argmaxes, and channels-last data has no copy to turn into them.
   bool reads_squares() const { return reads_squares_; }
   static bool reads(int64_t /*row*/) { return true; }
-
   const Tensor& features() const { return job_.features; }
   const MapLayout& layout() const { return map_; }
 
@@ -87,8 +83,9 @@ class WindowedRois {
   }
 
   const RoiPoolJob& job_;
+  const RoiPooling pooling_ = job_.pooling;
   bool reads_squares_;
-  RoiPooling pooling_;
+
   MapLayout map_;
   Scratch<RoiWindows<T>> rois_;
   double vector_share_ = costs().idle_lanes_factor / moves<S>().lanes;

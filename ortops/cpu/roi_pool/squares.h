@@ -53,7 +53,7 @@ void choose_squares(const WindowedRois<S>& rois, Region& region, SquareSides& si
   for (const Footprint& footprint : region) {
     sides[size_t(footprint.item)] = lesser(sides[size_t(footprint.item)], largest);
   }
-  sort_footprints(region, [&](const Footprint& own) { return uint64_t(sides[size_t(own.item)]); });
+  region.sort([&](const Footprint& own) { return uint64_t(sides[size_t(own.item)]); });
 }
 
 // For a block that holds a whole region.

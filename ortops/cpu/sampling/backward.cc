@@ -37,7 +37,7 @@ void add_map_gradient(const RoiGrids<T>& grids, size_t level, const S* dy, const
       return std::unique_ptr<PieceWorker<T>>(
           new ScatterWorker(order.taps(axes, context), shape, own_dy, context));
     };
-    add_to_map<T>(order.source(dx), order.regions, {shape.bins, true, make_worker}, context);
+    add_to_map(order.source(dx), order.regions, {shape.bins, true, make_worker}, context);
   });
 }
 
@@ -51,16 +51,16 @@ class SlopeWorker final : public PieceWorker<T> {
               Context& context)
       : order_(order),
         dy_(dy),
-        along_x_(order.taps({slopes.x, axes.y}, context), Reduction::kMean, shape, context),
-        along_y_(order.taps({axes.x, slopes.y}, context), Reduction::kMean, shape, context),
+        along_x_(order.taps({slopes.x, axes.y}, context), order.reduction, shape, {}, context),
+        along_y_(order.taps({axes.x, slopes.y}, context), order.reduction, shape, {}, context),
         gradients_(context, shape),
         sums_(sums) {}
 
   void visit(const Piece& piece, const Block<T>& block) override {
     gradients_.load(piece, block, dy_);
     const Matrix<T> gradients = gradients_.rows(block.channels);
-    const T* x_slopes = along_x_.gather(piece, block).rows(block.channels).data;
-    const T* y_slopes = along_y_.gather(piece, block).rows(block.channels).data;
+    const T* x_slopes = along_x_.gather(piece, block);
+    const T* y_slopes = along_y_.gather(piece, block);
     const auto dot = sampling_kernels<T>().dot;
     for (int bin = 0; bin < piece.bins; ++bin) {
       const int64_t row = bin * gradients.stride;
@@ -73,8 +73,8 @@ class SlopeWorker final : public PieceWorker<T> {
  private:
   const Order& order_;
   const Gradient* dy_;
-  Gatherer<T, typename Order::Taps> along_x_;
-  Gatherer<T, typename Order::Taps> along_y_;
+  GatherWorker<T, typename Order::Taps> along_x_;
+  GatherWorker<T, typename Order::Taps> along_y_;
   PieceBuffer<T> gradients_;
   Point<double>* sums_;
 };
@@ -95,8 +95,7 @@ void add_offset_gradient(const SampleJob& job, const RoiGrids<T>& grids, const S
       return std::unique_ptr<PieceWorker<T>>(
           new SlopeWorker(order, shape, own_dy, axes, slopes, sums.data(), context));
     };
-    read_map_in_order<S, T>(order.source(map), order.regions, {shape.bins, true, make_worker},
-                            context);
+    read_map_in_order(order.source(map), order.regions, {shape.bins, true, make_worker}, context);
   });
 
   BinPlaces spare;
@@ -104,12 +103,14 @@ void add_offset_gradient(const SampleJob& job, const RoiGrids<T>& grids, const S
   const Point<double>* sum = sums.data();
   const auto every_roi = [](int64_t roi) { return roi; };
   for_each_piece(sampling.bins(), 0, pieces, every_roi, [&](const Piece& piece) {
-    const auto [grid, places, offsets, scale] = grids.describe(piece, spare);
+    const RoiGrid<T>& grid = grids.grid(piece.item);
+    const RoiOffsets<T> offsets = grids.offsets(piece.item);
+    const BinPlaces& places = grids.places().of(piece, spare);
     for (int bin = 0; bin < piece.bins; ++bin, ++sum) {
-      const int64_t part = places->parts[bin];
+      const int64_t part = places.parts[bin];
       if (is_nan(sum_seed(offsets[part]))) continue;
-      gradient[offsets.index(0, part)] += grid->u.shift(T(sum->x), scale);
-      gradient[offsets.index(1, part)] += grid->v.shift(T(sum->y), scale);
+      gradient[offsets.index(0, part)] += grid.u.shift(T(sum->x), sampling.offset_scale);
+      gradient[offsets.index(1, part)] += grid.v.shift(T(sum->y), sampling.offset_scale);
     }
   });
 }

@@ -47,18 +47,11 @@ class BinTaps {
     const Sampling& sampling = grids_.sampling();
     const auto i = int32_t(piece.item / sampling.pooled_w);
     const auto j = int32_t(piece.item % sampling.pooled_w);
-    const int64_t part = sampling.part<T>(i, j);
     const int64_t* const rois = rois_ + piece.first_bin;
     TapTable<T>& table = *table_;
-    for (int lane = 0; lane < round_up(piece.bins, kMaxLanes); ++lane) {
-      const int64_t roi = rois[lesser(lane, piece.bins - 1)];
-      const BinStart<T> start = grids_.start(roi, i, j, part);
-      starts_.u_starts[lane] = start.u;
-      starts_.v_starts[lane] = start.v;
-      starts_.u_steps[lane] = grids_.grid(roi).u.step_numerator;
-      starts_.v_steps[lane] = grids_.grid(roi).v.step_numerator;
-      table.seeds[lane] = start.seed;
-    }
+    starts_.bins = 0;
+    sampling_kernels<T>().place_across(grids_.source(), rois, piece.bins, i, j, starts_,
+                                       table.seeds);
     starts_.bins = table.bins = piece.bins;
     table.stride = kPieceBins;
     map_.index = index;
@@ -70,7 +63,7 @@ class BinTaps {
   const RoiGrids<T>& grids_;
   const int64_t* rois_;
   SampledMap<T> map_;
-  BinStarts<T> starts_{};
+  PlacedBins<T> starts_{};
   Scratch<TapTable<T>> table_;
 };
 
@@ -92,7 +85,7 @@ class BinByBin {
     groups_.layout.channel_stride = view.channel_stride();
 
     // A vector of bins has as many taps as its largest, so those of a size go together.
-    sort_footprints(region, [&](const Footprint& footprint) {
+    region.sort([&](const Footprint& footprint) {
       const RoiGrid<T>& grid = grids.grid(footprint.item);
       return pixels_spanned(grid.v) << 8 | pixels_spanned(grid.u);
     });
@@ -125,7 +118,7 @@ class BinByBin {
   template <class S>
   void store(S* y, Context& context) const {
     for_each_roi(context, [&](Matrix<T> staged, int64_t at) {
-      moves<S>().unpack({staged.data, staged.stride}, {y + at, bins_}, groups_.channels, bins_);
+      moves<S>().unpack(staged, {y + at, bins_}, groups_.channels, bins_);
     });
   }
 
@@ -143,7 +136,7 @@ class BinByBin {
   int64_t count() const { return int64_t(rois_.size()); }
 
   static uint64_t pixels_spanned(const SampleAxis<T>& axis) {
-    return uint64_t(lesser(axis.within(axis.count - 1) - axis.within(0), T(2 * axis.count)));
+    return uint64_t(lesser(axis.within(axis.count() - 1) - axis.within(0), T(2 * axis.count())));
   }
 
   template <class Copy>
@@ -151,11 +144,9 @@ class BinByBin {
     const int64_t channels = groups_.channels;
     const double cycles =
         double(bins_ * round_up(channels, kMaxLanes)) * costs().moved_value_cycles;
-    for_each_range(context, count(), cycles, [&](int64_t begin, int64_t end) {
-      for (int64_t index = begin; index < end; ++index) {
-        copy({&staged_[index * channels], count() * channels},
-             rois_[size_t(index)] * channels * bins_);
-      }
+    for_each_index(context, count(), cycles, [&](int64_t index) {
+      copy({&staged_[index * channels], count() * channels},
+           rois_[size_t(index)] * channels * bins_);
     });
   }
 

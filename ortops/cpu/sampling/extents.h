@@ -30,12 +30,11 @@ Interval pixels_read(const MapAxis<T>& axis, Extent<T> positions) {
 
 // Holds every pixel that samples within these extents of a box's frame can read.
 template <class T>
-Rect rect_read(const MapAxes<T>& map, const Placement<T>* rotation, Extent<T> u, Extent<T> v) {
-  if (rotation == nullptr) return {pixels_read(map.x, u), pixels_read(map.y, v)};
+Rect rect_read(const MapAxes<T>& map, const Placement<T>& place, Extent<T> u, Extent<T> v) {
   // An infinity would turn into NaN, and bound nothing.
   u = {saturated(u.low), saturated(u.high)};
   v = {saturated(v.low), saturated(v.high)};
-  const Placement<T>& place = *rotation;
+
   const Point<T> corners[] = {place(u.low, v.low), place(u.high, v.low), place(u.low, v.high),
                               place(u.high, v.high)};
   const auto extent = [&](T Point<T>::* axis) {

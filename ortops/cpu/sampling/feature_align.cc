@@ -37,7 +37,8 @@ class PixelTaps {
     table.stride = kPieceBins;
     bool dropped = false;
     for (int point = 0; point < points; ++point) {
-      dropped |= sampling_kernels<T>().point_taps(points_[point], 0, 0, {}, map, 4 * point, table);
+      dropped |= sampling_kernels<T>().point_taps(points_[point].u, points_[point].v, piece.bins,
+                                                  {}, {}, map, 4 * point, table);
     }
     // The pixel's own value is one more tap.
     const int own = 4 * points * kPieceBins;
@@ -56,7 +57,7 @@ class PixelTaps {
   const FeatureAlignJob& job_;
   MapLayout layout_;
   Scratch<TapTable<T>> table_;
-  Scratch<BinStarts<T>> points_;
+  Scratch<Positions<T>> points_;
 };
 
 // Turns the pieces of bands, which are numbered through the images, into pieces of images.
@@ -88,29 +89,22 @@ std::vector<Footprint> band_footprints(const FeatureAlignJob& job, Context& cont
   const int64_t bands = ceil_div(pixels, kBandPixels);
   std::vector<Footprint> footprints(size_t(map.images * bands));
   std::atomic<bool> doubtful{false};
-  for_each_range(context, map.images * bands, kBandPixels * costs().bounded_box_cycles,
-                 [&](int64_t begin, int64_t end) {
-                   for (int64_t band = begin; band < end; ++band) {
-                     const int64_t first = band % bands * kBandPixels;
-                     const int64_t count = lesser(kBandPixels, pixels - first);
-                     Extent<T> rows{};
-                     if (!sampling_kernels<T>().bound_pixel_points(
-                             job.sampling, reals<T>(job.boxes), band / bands * pixels + first,
-                             int(count), rows)) {
-                       doubtful = true;
-                     }
-                     const Interval read =
-                         pixels_read(map_axis<T>(map.height, job.sampling.border), rows);
-                     const Interval own{int32_t(first / map.width),
-                                        int32_t((first + count - 1) / map.width + 1)};
-                     const Rect rect{{0, int32_t(map.width)},
-                                     read.size() == 0 ? own
-                                                      : Interval{lesser(read.begin, own.begin),
-                                                                 greater(read.end, own.end)}};
-                     footprints[size_t(band)] = {
-                         band, band / bands, rect, {tap_cycles(double(count), taps_of(job))}};
-                   }
-                 });
+  const double cycles = kBandPixels * costs().bounded_box_cycles;
+  for_each_index(context, map.images * bands, cycles, [&](int64_t band) {
+    const int64_t first = band % bands * kBandPixels;
+    const int64_t count = lesser(kBandPixels, pixels - first);
+    Extent<T> rows{};
+    if (!sampling_kernels<T>().bound_pixel_points(
+            job.sampling, reals<T>(job.boxes), band / bands * pixels + first, int(count), rows)) {
+      doubtful = true;
+    }
+    const Interval read = pixels_read(map_axis<T>(map.height, job.sampling.border), rows);
+    const Interval own{int32_t(first / map.width), int32_t((first + count - 1) / map.width + 1)};
+    const Interval columns{0, int32_t(map.width)};
+    const Rect rect = joined({columns, own}, {columns, read});
+    footprints[size_t(band)] = {
+        band, band / bands, rect, {tap_cycles(double(count), taps_of(job))}};
+  });
   if (doubtful) check_boxes<T>(job.boxes, /*limits_coordinates=*/false);
   return footprints;
 }
@@ -121,15 +115,14 @@ void CpuBackend::feature_align(const FeatureAlignJob& job, const Tensor& y,
                                Context& context) const {
   with_float_type(y.dtype, [&](auto element) {
     using S = decltype(element);
-    using T = Compute<S>;
-    std::vector<Footprint> footprints = band_footprints<T>(job, context);
+    std::vector<Footprint> footprints = band_footprints<Compute<S>>(job, context);
     if (y.size() == 0) return;
     const PooledShape shape{y.shape[0], y.shape[1], y.shape[2] * y.shape[3]};
     const auto make_worker = [&] {
       return std::make_unique<BandWorker<S>>(job, shape, y.as<S>(), context);
     };
     const BlockSource<S> map(view_of(job.features, shape.channels), job.features.as<S>());
-    read_map<S, T>(map, map.plan(footprints), {kBandPixels, true, make_worker}, context);
+    read_map(map, map.plan(footprints), {kBandPixels, true, make_worker}, context);
   });
 }
 

@@ -14,7 +14,7 @@ void gather(const Order& order, const BlockSource<S>& map, const MapAxes<T>& axe
     return std::make_unique<GatherWorker<Out, typename Order::Taps>>(
         order.taps(axes, context), order.reduction, shape, y, context);
   };
-  read_map<S, T>(order.source(map), order.regions, {shape.bins, true, make_worker}, context);
+  read_map(order.source(map), order.regions, {shape.bins, true, make_worker}, context);
 }
 
 template <class S, class T>
@@ -42,17 +42,19 @@ void count_samples(const SampleJob& job, const RoiGrids<T>& grids, S* counts, Co
   const int64_t bins = sampling.bins();
   const double cycles = double(bins) * (costs().counted_bin_cycles +
                                         double(channels * sizeof(S)) * costs().written_byte_cycles);
-  for_each_range(context, grids.size(), cycles, [&](int64_t begin, int64_t end) {
-    for (int64_t roi = begin; roi < end; ++roi) {
-      S* const first = counts + roi * channels * bins;
-      for (int32_t i = 0, bin = 0; i < sampling.pooled_h; ++i) {
-        for (int32_t j = 0; j < sampling.pooled_w; ++j, ++bin) {
-          first[bin] = narrow<S>(
-              T(count_kept(grids.grid(roi), grids.start(roi, i, j, sampling.part<T>(i, j)), map)));
-        }
+  for_each_index(context, grids.size(), cycles, [&](int64_t roi) {
+    const RoiGrid<T>& grid = grids.grid(roi);
+    S* const first = counts + roi * channels * bins;
+    for (int32_t i = 0, bin = 0; i < sampling.pooled_h; ++i) {
+      for (int32_t j = 0; j < sampling.pooled_w; ++j, ++bin) {
+        BinStart<T> start{grid.u.start(T(j)), grid.v.start(T(i))};
+        if (grids.deformed())
+          start =
+              start.moved(grid, grids.offsets(roi)[sampling.part<T>(i, j)], sampling.offset_scale);
+        first[bin] = narrow<S>(T(count_kept(grid, start, map)));
       }
-      for (int64_t c = 1; c < channels; ++c) std::copy_n(first, bins, first + c * bins);
     }
+    for (int64_t c = 1; c < channels; ++c) std::copy_n(first, bins, first + c * bins);
   });
 }
 

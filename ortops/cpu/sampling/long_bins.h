@@ -13,17 +13,16 @@ struct TapWorkspace {
   static constexpr int64_t kMergedPixels = int64_t{128} * 128;
 
   TapTable<T> table;
-  BinStarts<T> starts;
-  BinStarts<T> samples;          // Of one bin.
+  PlacedBins<T> starts;
+  Positions<T> samples;          // Of one bin.
   double merged[kMergedPixels];  // Their weights.
 };
 
 template <class T>
 class LongBins {
  public:
-  LongBins(const RoiGrids<T>& grids, Reduction reduction, const SampledMap<T>& map,
-           TapWorkspace<T>& work)
-      : grids_(grids),
+  LongBins(Border border, Reduction reduction, const SampledMap<T>& map, TapWorkspace<T>& work)
+      : border_(border),
         takes_max_(reduction == Reduction::kMax),
         map_(map),
         work_(work),
@@ -33,13 +32,12 @@ class LongBins {
   template <class Consume>
   void stream_bin(const RoiGrid<T>& grid, int bin, const Consume& consume) {
     note(Strategy::kLongBins);
-    const BinStarts<T>& starts = work_.starts;
-    const BinStart<T> start{starts.u_starts[bin], starts.v_starts[bin], table_.seeds[bin]};
-    const Border border = grids_.sampling().border;
-    const Rect rect = rect_of(grid, start, {{0, grid.u.count}, {0, grid.v.count}});
-    const int32_t kept = border == Border::kLeftOut ? count_kept(grid, start, map_) : 0;
+    const PlacedBins<T>& starts = work_.starts;
+    const BinStart<T> start{starts.u.starts[bin], starts.v.starts[bin], table_.seeds[bin]};
+    const Rect rect = rect_of(grid, start, {{0, grid.u.count()}, {0, grid.v.count()}});
+    const int32_t kept = border_ == Border::kLeftOut ? count_kept(grid, start, map_) : 0;
     table_.bins = table_.stride = 1;
-    table_.factors[0] = mean_factor(border, T(grid.samples()), T(kept));
+    table_.factors[0] = mean_factor(border_, T(grid.samples()), T(kept));
     TablePlace place{bin};
     const auto emit = [&](bool any_dropped, bool last) {
       table_.seeds[0] = takes_max_ ? max_seed<T>(any_dropped) : start.seed;
@@ -48,7 +46,7 @@ class LongBins {
       place.opens = false;
     };
     SampledMap<T> map = map_;
-    map.index.origin += starts.planes[bin] * map.index.plane_step;
+    map.index.origin += starts.origins[bin];
     if (rect.area() == 0 || grid.samples() == 0) {
       table_.counts[0] = 0;
       emit(grid.samples() > 0, true);
@@ -67,13 +65,14 @@ class LongBins {
   void stream_samples(const RoiGrid<T>& grid, BinStart<T> start, const SampledMap<T>& map,
                       const Emit& emit) {
     constexpr int32_t kTileSamples = 4096;
-    const int32_t height = lesser(grid.v.count, greater(kTileSamples / grid.u.count, kPieceBins));
+    const int32_t height =
+        lesser(grid.v.count(), greater(kTileSamples / grid.u.count(), kPieceBins));
     const int32_t width = kTileSamples / height;
     bool skipped = false;
-    for (int32_t p = 0; p < grid.v.count; p += height) {
-      for (int32_t q = 0; q < grid.u.count; q += width) {
-        const Rect tile{{q, lesser(q + width, grid.u.count)},
-                        {p, lesser(p + height, grid.v.count)}};
+    for (int32_t p = 0; p < grid.v.count(); p += height) {
+      for (int32_t q = 0; q < grid.u.count(); q += width) {
+        const Rect tile{{q, lesser(q + width, grid.u.count())},
+                        {p, lesser(p + height, grid.v.count())}};
         if (rect_of(grid, start, tile).area() > 0) {
           stream_tile(grid, start, tile, map, emit);
         } else {
@@ -87,8 +86,7 @@ class LongBins {
 
   // What some of a bin's samples read.
   Rect rect_of(const RoiGrid<T>& grid, BinStart<T> start, const Rect& samples) const {
-    return rect_read(map_, grids_.rotation(grid),
-                     sample_extent(grid.u, {start.u, start.u}, samples.x),
+    return rect_read(map_, grid.placement, sample_extent(grid.u, {start.u, start.u}, samples.x),
                      sample_extent(grid.v, {start.v, start.v}, samples.y));
   }
 
@@ -96,15 +94,15 @@ class LongBins {
   template <class Emit>
   void stream_tile(const RoiGrid<T> grid, BinStart<T> start, const Rect& tile,
                    const SampledMap<T>& map, const Emit& emit) {
-    BinStarts<T>& samples = work_.samples;
+    Positions<T>& samples = work_.samples;
     int32_t p = tile.y.begin;
     int32_t q = tile.x.begin;
     while (p < tile.y.end) {
       int count = 0;
       while (count < kPieceBins && p < tile.y.end) {
         const int run = lesser(kPieceBins - count, tile.x.end - q);
-        for (int k = 0; k < run; ++k) samples.u_starts[count + k] = start.u + grid.u.within(q + k);
-        std::fill_n(samples.v_starts + count, run, start.v + grid.v.within(p));
+        for (int k = 0; k < run; ++k) samples.u[count + k] = start.u + grid.u.within(q + k);
+        std::fill_n(samples.v + count, run, start.v + grid.v.within(p));
         count += run;
         q += run;
         if (q == tile.x.end) {
@@ -112,11 +110,10 @@ class LongBins {
           ++p;
         }
       }
-      std::fill(samples.u_starts + count, samples.u_starts + kPieceBins, samples.u_starts[0]);
-      std::fill(samples.v_starts + count, samples.v_starts + kPieceBins, samples.v_starts[0]);
-      samples.bins = count;
-      const bool dropped =
-          sampling_kernels<T>().point_taps(samples, 0, 0, grid.placement, map, 0, table_);
+      std::fill(samples.u + count, samples.u + kPieceBins, samples.u[0]);
+      std::fill(samples.v + count, samples.v + kPieceBins, samples.v[0]);
+      const bool dropped = sampling_kernels<T>().point_taps(samples.u, samples.v, count, {},
+                                                            grid.placement, map, 0, table_);
       table_.counts[0] = 4 * count;
       if (dropped || count < kPieceBins || takes_max_) list_by_sample(count);
       emit(dropped, false);
@@ -169,7 +166,7 @@ class LongBins {
     emit(false, true);
   }
 
-  const RoiGrids<T>& grids_;
+  Border border_;
   bool takes_max_;
   const SampledMap<T>& map_;
   TapWorkspace<T>& work_;

@@ -19,12 +19,15 @@ class RoiTaps {
     const RoiGrid<T>& grid = grids_.grid(piece.item);
     TapTable<T>& table = work_->table;
     map_.index = index;
-    sampling_kernels<T>().place_bins(grids_.describe(piece, spare_), work_->starts, table.seeds);
-    table.bins = piece.bins;
+    work_->starts.bins = 0;
+    sampling_kernels<T>().place_piece(grids_.source(), piece.item,
+                                      grids_.places().of(piece, spare_), 0, index.plane_step,
+                                      work_->starts, table.seeds);
+    work_->starts.bins = table.bins = piece.bins;
     table.stride = kPieceBins;
     if (!prefers(Strategy::kLongBins, false) && fill_table(grid))
       return consume(table, TablePlace{});
-    LongBins<T> long_bins(grids_, reduction_, map_, *work_);
+    LongBins<T> long_bins(grids_.sampling().border, reduction_, map_, *work_);
     for (int bin = 0; bin < piece.bins; ++bin) long_bins.stream_bin(grid, bin, consume);
   }
 
@@ -33,8 +36,8 @@ class RoiTaps {
   bool merging_pays(const RoiGrid<T>& grid) const {
     if (reduction_ == Reduction::kMax || grid.samples() < 3) return false;
     if (!map_.x.numbers_every_pixel() || !map_.y.numbers_every_pixel()) return false;
-    const T across = magnitude(grid.u.within(grid.u.count - 1) - grid.u.within(0));
-    const T down = magnitude(grid.v.within(grid.v.count - 1) - grid.v.within(0));
+    const T across = magnitude(grid.u.within(grid.u.count() - 1) - grid.u.within(0));
+    const T down = magnitude(grid.v.within(grid.v.count() - 1) - grid.v.within(0));
     const auto side = [&](T cos, T sin) {
       // In this order, NaN gives the limit.
       return int(lesser(T(kMaxMergedSide), across * magnitude(cos) + down * magnitude(sin))) + 3;
@@ -52,7 +55,7 @@ class RoiTaps {
     const Sampling& sampling = grids_.sampling();
     TapTable<T>& table = work_->table;
     if (!sampling.rotated() && reduction_ == Reduction::kMean) {
-      return greater(grid.u.count, grid.v.count) <= kMaxFoldedSamples &&
+      return greater(grid.u.count(), grid.v.count()) <= kMaxFoldedSamples &&
              simd.folded_taps(work_->starts, grid, map_, sampling.border, table);
     }
     // Only folded taps and long bins know groups, and samples that are left out.
@@ -66,10 +69,11 @@ class RoiTaps {
     }
     int taps = 0;
     bool dropped = false;
-    for (int32_t p = 0; p < grid.v.count; ++p) {
-      for (int32_t q = 0; q < grid.u.count; ++q, taps += 4) {
-        dropped |= simd.point_taps(work_->starts, grid.u.within(q), grid.v.within(p),
-                                   grid.placement, map_, taps, table);
+    for (int32_t p = 0; p < grid.v.count(); ++p) {
+      for (int32_t q = 0; q < grid.u.count(); ++q, taps += 4) {
+        dropped |= simd.point_taps(work_->starts.u.starts, work_->starts.v.starts, table.bins,
+                                   {grid.u.within(q), grid.v.within(p)}, grid.placement, map_, taps,
+                                   table);
       }
     }
     std::fill_n(table.counts, table.bins, taps);

@@ -37,21 +37,29 @@ void remove_dropped(TapTable<T>& table, int taps) {
 }
 
 // `Taps` has for_each_table(piece, index, consume), which calls consume(table, place).
-template <class T, class Taps>
-class Gatherer {
+template <class Out, class Taps, class T = Compute<Out>>
+class GatherWorker final : public PieceWorker<T> {
  public:
-  Gatherer(Taps taps, Reduction reduction, const PooledShape& shape, Context& context,
-           int64_t output_bytes = 0)
-      : taps_(std::move(taps)), reduction_(reduction), results_(context, shape, output_bytes) {}
+  // Without `y`, it can only `gather`.
+  GatherWorker(Taps taps, Reduction reduction, const PooledShape& shape, Out* y, Context& context)
+      : taps_(std::move(taps)),
+        reduction_(reduction),
+        results_(context, shape, y ? sizeof(Out) : 0),
+        y_(y) {}
 
-  PieceBuffer<T>& gather(const Piece& piece, const Block<T>& block) {
+  void visit(const Piece& piece, const Block<T>& block) override {
+    gather(piece, block);
+    results_.store(piece, block, y_);
+  }
+
+  const T* gather(const Piece& piece, const Block<T>& block) {
     const Matrix<T> rows = results_.rows(block.channels);
     taps_.for_each_table(piece, block.index, [&](const TapTable<T>& table, TablePlace place) {
       const Matrix<T> results{rows.data + place.first_bin * rows.stride, rows.stride};
-      sampling_kernels<T>().gather(table, reduction_, read_only(block.pixels), results);
+      sampling_kernels<T>().gather(table, reduction_, block.pixels, results);
       if (!place.opens || !place.closes) join_part(place, results.data, size_t(block.channels));
     });
-    return results_;
+    return rows.data;
   }
 
  private:
@@ -69,22 +77,8 @@ class Gatherer {
   Taps taps_;
   Reduction reduction_;
   PieceBuffer<T> results_;
-  std::array<double, kMaxBlockChannels> totals_{};
-};
-
-template <class Out, class Taps, class T = Compute<Out>>
-class GatherWorker final : public PieceWorker<T> {
- public:
-  GatherWorker(Taps taps, Reduction reduction, const PooledShape& shape, Out* y, Context& context)
-      : gatherer_(std::move(taps), reduction, shape, context, sizeof(Out)), y_(y) {}
-
-  void visit(const Piece& piece, const Block<T>& block) override {
-    gatherer_.gather(piece, block).store(piece, block, y_);
-  }
-
- private:
-  Gatherer<T, Taps> gatherer_;
   Out* y_;
+  std::array<double, kMaxBlockChannels> totals_{};
 };
 
 template <class S, class Taps, class T = Compute<S>>

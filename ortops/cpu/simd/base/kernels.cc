@@ -131,16 +131,9 @@ template <class S, class T>
 template <Isa>
 MoveKernels<S, T> MoveKernels<S, T>::compiled_for() {
   namespace own = ORTOPS_ISA;
-  MoveKernels table{};
-  table.lanes = own::kLanes<T>;
-  table.pack = own::pack<S>;
-  table.unpack = own::unpack<S, false>;
-  table.unpack_add = own::unpack<T, true>;
-  table.unpack_streaming = own::unpack_streaming<S>;
-  table.finish_streaming = own::finish_streaming;
-  table.copy_in = own::copy<S, T>;
-  table.copy_out = own::copy<T, S>;
-  return table;
+  return {
+      own::kLanes<T>,           own::pack<S>,          own::unpack<S, false>, own::unpack<T, true>,
+      own::unpack_streaming<S>, own::finish_streaming, own::copy<S, T>,       own::copy<T, S>};
 }
 
 ORTOPS_COMPILE_FOR_EACH_TYPE(MoveKernels);

@@ -1,8 +1,6 @@
 // Views of memory, and the kernels that move values between them.
 #pragma once
 
-#include <cstdint>
-
 #include "core/scalar.h"
 #include "cpu/simd/dispatch.h"
 
@@ -17,6 +15,8 @@ template <class E>
 struct Matrix {
   E* data;
   int64_t stride;
+
+  ORTOPS_INLINE operator Matrix<const E>() const { return {data, stride}; }
 };
 
 // Some channels of a map. Channel c of pixel p is data[p * pixel_stride + c * channel_stride].

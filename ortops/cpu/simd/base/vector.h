@@ -136,7 +136,7 @@ ORTOPS_INLINE int largest_lane(Vec<T> values, int most) {
 
 }  // namespace ortops::cpu::ORTOPS_ISA
 
-// One instruction has the rule of core/scalar.h for ties and NaN. Templates look only here for it.
+// What the geometry does to numbers, for vectors. Its templates look only in this namespace.
 namespace xsimd {
 
 #ifdef ORTOPS_X86
@@ -153,5 +153,10 @@ ORTOPS_INLINE batch<double> lesser(batch<double> a, batch<double> b) {
   return ORTOPS_X86(min_pd)(b, a);
 }
 #endif
+
+template <class T>
+ORTOPS_INLINE batch<T> rounded(batch<T> value) {
+  return round(value);
+}
 
 }  // namespace xsimd

@@ -28,8 +28,7 @@ struct Windows {
 template <class S, class T = Compute<S>>
 struct RoiPoolKernels {
   // `results` is [bins, channels]. `argmaxes` may be null, and has the same stride.
-  void (*max_packed)(const Windows& windows, Pixels<const T> from, Matrix<T> results,
-                     int32_t* argmaxes);
+  void (*max_packed)(const Windows& windows, Pixels<T> from, Matrix<T> results, int32_t* argmaxes);
   // Each of `count` elements takes the maximum with those `right`, `down` and both further on.
   void (*double_squares)(T* block, int64_t count, int64_t right, int64_t down);
   // Adds each gradient to the pixel of its argmax, for a `position_step` of `index.row_step`.

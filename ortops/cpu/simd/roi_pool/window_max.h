@@ -58,8 +58,7 @@ void max_of_set(const Set set, const Windows& windows, const T* from, int64_t pi
 }
 
 template <class T>
-void max_packed(const Windows& windows, Pixels<const T> from, Matrix<T> results,
-                int32_t* argmaxes) {
+void max_packed(const Windows& windows, Pixels<T> from, Matrix<T> results, int32_t* argmaxes) {
   const auto pool = [&](auto argmax, auto squares) {
     constexpr bool kArgmax = decltype(argmax)::value;
     for_each_packed_set<T, kArgmax ? 4 : 8>(from.channels, [&](auto set, int64_t first) {

@@ -1,94 +1,86 @@
-// Works out where the samples of a piece's bins start, with one bin in each lane.
+// Works out where the samples of bins start, with one bin in each lane.
 #pragma once
 
-#include "cpu/simd/base/access.h"
-#include "cpu/simd/sampling/kernels.h"
+#include "cpu/simd/sampling/boxes.h"
+#include "cpu/simd/sampling/taps.h"
 
 namespace ortops::cpu::ORTOPS_ISA {
 
-// In double, so that the results round to the nearest float.
-inline void sincos(const double* radians, double* sines, double* cosines, int count) {
-  // xsimd reduces a huge angle with code whose behaviour is undefined.
-  constexpr double kLargest = 60;
-  for (int at = 0; at < count; at += kLanes<double>) {
-    const auto is_large = xsimd::abs(load(radians + at)) > kLargest;
-    const auto [sine, cosine] =
-        xsimd::sincos(xsimd::select(is_large, Vec<double>(0), load(radians + at)));
-    store(sines + at, sine);
-    store(cosines + at, cosine);
-    for (uint64_t lanes = is_large.mask(); lanes != 0; lanes &= lanes - 1) {
-      const int index = at + lowest_set_bit(lanes);
-      sines[index] = sin(radians[index]);
-      cosines[index] = cos(radians[index]);
-    }
-  }
+// G is a number if the bins belong to one RoI, and otherwise a vector.
+template <class T, class G>
+ORTOPS_INLINE void put_bins(const RoiGrid<G>& grid, const BinStart<Vec<T>>& start, int at,
+                            PlacedBins<T>& bins) {
+  const auto put = [&](auto& to, const SampleAxis<G>& axis, Vec<T> starts) ORTOPS_LAMBDA {
+    store(to.starts + at, starts);
+    store(to.step + at, Vec<T>(axis.step));
+    store(to.steps + at, Vec<T>(axis.steps));
+  };
+  put(bins.u, grid.u, start.u);
+  put(bins.v, grid.v, start.v);
+  store(bins.cos + at, Vec<T>(grid.placement.cos));
+  store(bins.sin + at, Vec<T>(grid.placement.sin));
+  store(bins.cx + at, Vec<T>(grid.placement.cx));
+  store(bins.cy + at, Vec<T>(grid.placement.cy));
 }
 
-// Calls body(bin, start) for each vector of bins.
-template <class T, class Body>
-ORTOPS_INLINE void for_each_start(const RoiPiece<T>& piece, const Body& body) {
-  // Copies, which the body's stores cannot alias.
-  const RoiGrid<T> grid = *piece.grid;
-  const RoiOffsets<T> offsets = piece.offsets;
-  const BinPlaces& places = *piece.places;
-  for (int b = 0, bins = places.bins; b < bins; b += kLanes<T>) {
+template <class T>
+void place_piece(const GridSource<T>& source, int64_t roi, const BinPlaces& places, uint32_t origin,
+                 uint32_t plane_step, PlacedBins<T>& bins, T* seeds) {
+  // Copies, which the stores below cannot alias.
+  const RoiGrid<T> grid = source.grids[source.row_of(roi)];
+  const RoiOffsets<T> offsets(source.offsets, source.sampling, roi);
+  for (int b = 0, first = bins.bins, count = places.bins; b < count; b += kLanes<T>) {
     BinStart<Vec<T>> start{grid.u.start(Vec<T>::load_unaligned(places.columns + b)),
                            grid.v.start(Vec<T>::load_unaligned(places.rows + b))};
     if (offsets.values.data != nullptr) {
       const auto offsets_along = [&](int axis) ORTOPS_LAMBDA {
         if (places.part_for_each_bin && !offsets.values.is_half) {
-          const T* first =
+          const T* run =
               static_cast<const T*>(offsets.values.data) + offsets.index(axis, places.parts[b]);
-          const int count = lesser(bins - b, kLanes<T>);
-          return xsimd::select(first_lanes<T>(count), load_first(first, count), Vec<T>(*first));
+          const int lanes = lesser(count - b, kLanes<T>);
+          return xsimd::select(first_lanes<T>(lanes), load_first(run, lanes), Vec<T>(*run));
         }
         return from_lanes<T>([&](int lane) ORTOPS_LAMBDA {
           return offsets.values[offsets.index(axis, places.parts[b + lane])];
         });
       };
-      start = start.moved(grid, {offsets_along(0), offsets_along(1)}, piece.offset_scale);
+      start = start.moved(grid, {offsets_along(0), offsets_along(1)}, source.sampling.offset_scale);
     }
-    body(b, start);
+    put_bins(grid, start, first + b, bins);
+    store(seeds + b, start.seed);
+    (Offsets<T>::load_unaligned(places.groups + b) * plane_step + origin)
+        .store_unaligned(bins.origins + first + b);
   }
 }
 
 template <class T>
-void place_bins(const RoiPiece<T>& piece, BinStarts<T>& bins, T* seeds) {
-  const Vec<T> u_step(piece.grid->u.step_numerator);
-  const Vec<T> v_step(piece.grid->v.step_numerator);
-  for_each_start(piece, [&](int b, const BinStart<Vec<T>>& start) ORTOPS_LAMBDA {
-    store(bins.u_starts + b, start.u);
-    store(bins.v_starts + b, start.v);
+void place_across(const GridSource<T>& shared_source, const int64_t* rois, int count, int32_t i,
+                  int32_t j, PlacedBins<T>& bins, T* seeds) {
+  const GridSource<T> source = shared_source;
+  const int64_t part = source.sampling.template part<T>(i, j);
+  for (int b = 0; b < count; b += kLanes<T>) {
+    const auto roi_in = [&](int lane) ORTOPS_LAMBDA { return rois[lesser(b + lane, count - 1)]; };
+    RoiGrid<Vec<T>> grid;
+    transpose_grids<T>(
+        [&](int lane, int first) ORTOPS_LAMBDA {
+          return reinterpret_cast<const T*>(source.grids + source.row_of(roi_in(lane))) + first;
+        },
+        [&](int k, int first) ORTOPS_LAMBDA {
+          return static_cast<void*>(reinterpret_cast<Vec<T>*>(&grid) + first + k);
+        });
+    BinStart<Vec<T>> start{grid.u.start(Vec<T>(T(j))), grid.v.start(Vec<T>(T(i)))};
+    if (source.offsets.data != nullptr) {
+      const auto offsets_along = [&](int axis) ORTOPS_LAMBDA {
+        return from_lanes<T>([&](int lane) ORTOPS_LAMBDA {
+          return source.offsets[RoiOffsets<T>(source.offsets, source.sampling, roi_in(lane))
+                                    .index(axis, part)];
+        });
+      };
+      start = start.moved(grid, {offsets_along(0), offsets_along(1)}, source.sampling.offset_scale);
+    }
+    put_bins(grid, start, bins.bins + b, bins);
     store(seeds + b, start.seed);
-    store(bins.u_steps + b, u_step);
-    store(bins.v_steps + b, v_step);
-  });
-  memcpy(bins.planes, piece.places->groups, sizeof bins.planes);
-  bins.bins = piece.places->bins;
-}
-
-inline void queue_bins(const RoiPiece<float>& piece, uint32_t origin, BinQueue<float>& queue) {
-  using V = Vec<float>;
-  const RoiGrid<float> grid = *piece.grid;
-  const int first = queue.bins;
-  for_each_start(piece, [&](int b, const BinStart<V>& start) ORTOPS_LAMBDA {
-    const int at = first + b;
-    const auto put = [&](auto& to, const SampleAxis<float>& axis, V starts) ORTOPS_LAMBDA {
-      store(to.starts + at, starts);
-      store(to.numerators + at, V(axis.step_numerator));
-      store(to.denominators + at, V(axis.step_denominator));
-      store(to.counts + at, V(float(axis.count)));
-    };
-    put(queue.u, grid.u, start.u);
-    put(queue.v, grid.v, start.v);
-    store(queue.cos + at, V(grid.placement.cos));
-    store(queue.sin + at, V(grid.placement.sin));
-    store(queue.cx + at, V(grid.placement.cx));
-    store(queue.cy + at, V(grid.placement.cy));
-    store(queue.seeds + at, start.seed);
-    store(queue.origins + at, load(piece.places->groups + b) * queue.group_stride + origin);
-  });
-  queue.bins += piece.places->bins;
+  }
 }
 
 }  // namespace ortops::cpu::ORTOPS_ISA

@@ -6,8 +6,8 @@
 
 namespace ortops::cpu::ORTOPS_ISA {
 
-template <class T, class E, class Body>
-ORTOPS_INLINE void for_each_set(const Pixels<E>& pixels, const Body& body) {
+template <class T, class Body>
+ORTOPS_INLINE void for_each_set(const Pixels<T>& pixels, const Body& body) {
   // Eight independent sums hide the latency of the multiply-add.
   if (pixels.channel_stride == 1) return for_each_packed_set<T, 8>(pixels.channels, body);
   for_each_strided_set<T>(pixels.channels, pixels.channel_stride, body);
@@ -58,10 +58,9 @@ void gather_set(const Set set, const TapTable<T>& table, const T* from, int64_t 
 }
 
 template <class T>
-void gather(const TapTable<T>& table, Reduction reduction, Pixels<const T> from,
-            Matrix<T> results) {
+void gather(const TapTable<T>& table, Reduction reduction, Pixels<T> from, Matrix<T> results) {
   specialise(reduction == Reduction::kMax, [&](auto max) {
-    for_each_set<T>(from, [&](auto set, int64_t first) {
+    for_each_set(from, [&](auto set, int64_t first) {
       gather_set<max>(set, table, from.data + first * from.channel_stride, from.pixel_stride,
                       Matrix<T>{results.data + first, results.stride});
     });
@@ -91,7 +90,7 @@ void scatter_set(const Set set, const TapTable<T>& table, Matrix<const T> gradie
 
 template <class T>
 void scatter(const TapTable<T>& table, Matrix<const T> gradients, Pixels<T> to) {
-  for_each_set<T>(to, [&](auto set, int64_t first) {
+  for_each_set(to, [&](auto set, int64_t first) {
     scatter_set(set, table, Matrix<const T>{gradients.data + first, gradients.stride},
                 to.data + first * to.channel_stride, to.pixel_stride);
   });

@@ -11,21 +11,19 @@ template <class S, class T>
 template <Isa>
 SamplingKernels<S, T> SamplingKernels<S, T>::compiled_for() {
   namespace own = ORTOPS_ISA;
-  SamplingKernels table{};
-  table.sincos = own::sincos;
-  table.place_bins = own::place_bins<T>;
-  table.bound_pixel_points = own::bound_pixel_points<T>;
-  table.place_pixel_points = own::place_pixel_points<T>;
-  table.point_taps = own::point_taps<T>;
-  table.folded_taps = own::folded_taps<T>;
-  table.merged_taps = own::merged_taps<T>;
-  table.gather = own::gather<T>;
-  table.scatter = own::scatter<T>;
-  table.dot = own::dot<T>;
-  if constexpr (own::kIsFloat<T>) {
-    table.queue_bins = own::queue_bins;
-    table.sample_queue = own::sample_queue<S>;
-  }
+  SamplingKernels table{own::set_up_grids<T>,
+                        own::place_piece<T>,
+                        own::place_across<T>,
+                        own::bound_pixel_points<T>,
+                        own::place_pixel_points<T>,
+                        own::point_taps<T>,
+                        own::folded_taps<T>,
+                        own::merged_taps<T>,
+                        own::gather<T>,
+                        own::scatter<T>,
+                        own::dot<T>,
+                        nullptr};
+  if constexpr (own::kIsFloat<T>) table.sample_queue = own::sample_queue<S>;
   return table;
 }
 

@@ -47,7 +47,7 @@ ORTOPS_INLINE void weigh_window(const AxisSamples<T>& x, const AxisSamples<T>& y
 }
 
 template <class T>
-bool merged_taps(const BinStarts<T>& starts, const RoiGrid<T>& shared_grid,
+bool merged_taps(const PlacedBins<T>& starts, const RoiGrid<T>& shared_grid,
                  const SampledMap<T>& shared_map, TapTable<T>& table) {
   // Copies, which the stores below cannot alias.
   const RoiGrid<T> grid = shared_grid;
@@ -59,10 +59,10 @@ bool merged_taps(const BinStarts<T>& starts, const RoiGrid<T>& shared_grid,
   for (int b = 0; b < starts.bins; b += kLanes<T>) {
     AxisSamples<T> x;
     AxisSamples<T> y;
-    for (int p = 0; p < grid.v.count; ++p) {
-      const Vec<T> v = load(starts.v_starts + b) + grid.v.within(p);
-      for (int q = 0; q < grid.u.count; ++q) {
-        const Vec<T> u = load(starts.u_starts + b) + grid.u.within(q);
+    for (int p = 0; p < grid.v.count(); ++p) {
+      const Vec<T> v = load(starts.v.starts + b) + grid.v.within(p);
+      for (int q = 0; q < grid.u.count(); ++q) {
+        const Vec<T> u = load(starts.u.starts + b) + grid.u.within(q);
         const Point<Vec<T>> point = grid.placement(u, v);
         const auto inside = map.contain(point);
         x.add(map.x.locate(point.x).only_if(inside), inside);

@@ -51,43 +51,29 @@ struct BinPlaces {
   bool part_for_each_bin;  // Then the parts count up.
 };
 
-// A piece of one RoI's grid.
+// What places the bins of a job's RoIs.
 template <class T>
-struct RoiPiece {
-  const RoiGrid<T>* grid;
-  const BinPlaces* places;
-  RoiOffsets<T> offsets;  // It has no data if nothing moves the bins.
-  float offset_scale;
+struct GridSource {
+  const RoiGrid<T>* grids;  // One for each row.
+  Reals<T> offsets;         // It has no data if nothing moves the bins.
+  Sampling sampling;
+
+  ORTOPS_INLINE int64_t row_of(int64_t roi) const {
+    return sampling.classes > 1 ? roi / sampling.classes : roi;
+  }
 };
 
-// Up to kPieceBins bins of any RoIs. The arrays are filled up to a multiple of kMaxLanes.
+// Bins of any RoIs, each with all that it takes to find its samples. Whole vectors are written.
 template <class T>
-struct BinStarts {
-  alignas(64) T u_starts[kPieceBins];
-  alignas(64) T v_starts[kPieceBins];
-  // The numerators of the steps between samples, since the bins may be those of different RoIs.
-  alignas(64) T u_steps[kPieceBins];
-  alignas(64) T v_steps[kPieceBins];
-  alignas(64) uint32_t planes[kPieceBins];  // Of those behind each channel of the block.
-  int bins;
-};
-
-// Bins of any RoIs, each with all that it takes to sample them.
-template <class T>
-struct BinQueue {
+struct PlacedBins {
   static constexpr int kFull = 3 * kPieceBins;
   static constexpr int kRoom = kFull + kPieceBins + 2 * kMaxLanes;
 
+  // As in `SampleAxis`.
   struct Axis {
     alignas(64) T starts[kRoom];
-    alignas(64) T numerators[kRoom];
-    alignas(64) T denominators[kRoom];
-    alignas(64) T counts[kRoom];
-  };
-  // Bins that follow each other in the output, which they enter at `target` for channel 0.
-  struct Run {
-    int64_t target;
-    int bins;
+    alignas(64) T step[kRoom];
+    alignas(64) T steps[kRoom];
   };
 
   Axis u;
@@ -96,15 +82,29 @@ struct BinQueue {
   alignas(64) T sin[kRoom];
   alignas(64) T cx[kRoom];
   alignas(64) T cy[kRoom];
-  alignas(64) T seeds[kRoom];
-  alignas(64) uint32_t origins[kRoom];  // Where channel 0 starts in the map.
-  Run runs[kRoom];
-  int run_count = 0;
+  alignas(64) uint32_t origins[kRoom];  // Where its plane starts.
   int bins = 0;
-  uint32_t group_stride;
+};
 
-  // The arrays are left as they are.
-  explicit BinQueue(uint32_t between_groups) : group_stride(between_groups) {}
+// Bins that wait to be sampled in place.
+template <class T>
+struct BinQueue : PlacedBins<T> {
+  // Bins that follow each other in the output, which they enter at `target` for channel 0.
+  struct Run {
+    int64_t target;
+    int bins;
+  };
+
+  alignas(64) T seeds[PlacedBins<T>::kRoom];
+  Run runs[PlacedBins<T>::kRoom];
+  int run_count = 0;
+};
+
+// One position for each of up to kPieceBins bins, with room for whole vectors.
+template <class T>
+struct Positions {
+  alignas(64) T u[kPieceBins];
+  alignas(64) T v[kPieceBins];
 };
 
 // A map that is sampled in place. It has two columns or more, and fewer than 2^32 elements.

@@ -100,15 +100,14 @@ void total_samples(const BinQueue<float>& queue, const InPlaceMap<S> job, float*
   for (V& row : rows) row = empty_row(takes_max);
   for (int b = 0; b < queue.bins; b += kLanes<float>) {
     const auto in_queue = first_lanes<float>(queue.bins - b);
-    const V u_count = xsimd::select(in_queue, load(queue.u.counts + b), V(0));
-    const V v_count = xsimd::select(in_queue, load(queue.v.counts + b), V(0));
+    const V u_count = xsimd::select(in_queue, load(queue.u.steps + b), V(0));
+    const V v_count = xsimd::select(in_queue, load(queue.v.steps + b), V(0));
     const auto origins = select_index<float>(in_queue, load(queue.origins + b), Vec<uint32_t>(0));
     const Placement<V> placement{load(queue.cos + b), load(queue.sin + b), load(queue.cx + b),
                                  load(queue.cy + b)};
     const auto position = [&](const BinQueue<float>::Axis& axis, int q) ORTOPS_LAMBDA {
       return load(axis.starts + b) + within_bin(q, job.sampling.template phase_in_steps<float>(),
-                                                load(axis.numerators + b),
-                                                load(axis.denominators + b));
+                                                load(axis.step + b), load(axis.steps + b));
     };
     for (int64_t c = 0; c < job.planes.channels; ++c) {
       store(totals + c * kQueueRoom + b, load(queue.seeds + b) + empty_row(takes_max));

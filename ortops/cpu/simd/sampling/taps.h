@@ -22,15 +22,15 @@ ORTOPS_INLINE Offsets<T> wrapped(const PixelIndex& index, Offsets<T> pixels) {
 }
 
 template <class T>
-bool point_taps(const BinStarts<T>& starts, T du, T dv, const Placement<T>& shared_placement,
-                const SampledMap<T>& shared_map, int first_tap, TapTable<T>& table) {
+bool point_taps(const T* u, const T* v, int count, Point<T> shift,
+                const Placement<T>& shared_placement, const SampledMap<T>& shared_map,
+                int first_tap, TapTable<T>& table) {
   // Copies, which the stores below cannot alias.
   const Placement<T> placement = shared_placement;
   const SampledMap<T> map = shared_map;
   xsimd::batch_bool<T> all_inside(true);
-  for (int b = 0, bins = starts.bins; b < bins; b += kLanes<T>) {
-    const Point<Vec<T>> point =
-        placement(load(starts.u_starts + b) + du, load(starts.v_starts + b) + dv);
+  for (int b = 0; b < count; b += kLanes<T>) {
+    const Point<Vec<T>> point = placement(load(u + b) + shift.x, load(v + b) + shift.y);
     const auto inside = map.contain(point);
     all_inside = all_inside && inside;
     const AxisTaps<Vec<T>> column = map.x.locate(point.x);
@@ -54,17 +54,16 @@ bool point_taps(const BinStarts<T>& starts, T du, T dv, const Placement<T>& shar
 template <class T>
 class AxisEntries {
  public:
-  ORTOPS_INLINE AxisEntries(const T* starts, Vec<T> steps, const SampleAxis<T>& axis,
-                            const MapAxis<T>& map, uint32_t step) {
+  ORTOPS_INLINE AxisEntries(const T* starts, Vec<T> step, const SampleAxis<T>& axis,
+                            const MapAxis<T>& map, uint32_t pixel_step) {
     const Vec<T> zero(0);
     // The extreme pixels that the samples on the map read.
     Vec<T> first(map.last);
     Vec<T> last = zero;
     AxisTaps<Vec<T>> samples[kMaxFoldedSamples];
-    const int pairs = 2 * axis.count;
-    for (int q = 0; q < axis.count; ++q) {
-      const Vec<T> position =
-          load(starts) + within_bin(q, axis.phase, steps, Vec<T>(axis.step_denominator));
+    const int pairs = 2 * axis.count();
+    for (int q = 0; q < axis.count(); ++q) {
+      const Vec<T> position = load(starts) + within_bin(q, axis.phase, step, Vec<T>(axis.steps));
       const auto inside = map.contains(position);
       const AxisTaps<Vec<T>> taps = map.locate(position);
       samples[q] = taps.only_if(inside);
@@ -75,23 +74,23 @@ class AxisEntries {
 
     // One entry for each pixel is shorter than two for each sample, if the samples are close. Those
     // further apart also leave pixels between them that must not be read, even with no weight.
-    const bool close = axis.count > 1 && map.numbers_every_pixel() &&
-                       xsimd::all(xsimd::abs(steps) <= 2 * axis.step_denominator);
+    const bool close = axis.count() > 1 && map.numbers_every_pixel() &&
+                       xsimd::all(xsimd::abs(step) <= (axis.phase == 0 ? 2 : 2 * axis.steps));
     const int span = close ? largest_lane(last - first, pairs) + 1 : pairs;
     const bool folds = span < pairs;
     size = folds ? greater(span, 1) : pairs;
     const auto put = [&](int entry, Vec<T> pixel, Vec<T> weight) ORTOPS_LAMBDA {
       // An entry outside the extremes has no weight, and repeats a pixel that is read anyway.
-      offsets[entry] = offsets_of(lesser(last, greater(first, pixel)), step);
+      offsets[entry] = offsets_of(lesser(last, greater(first, pixel)), pixel_step);
       weights[entry] = weight;
     };
-    for (int q = 0; !folds && q < axis.count; ++q) {
+    for (int q = 0; !folds && q < axis.count(); ++q) {
       put(2 * q, samples[q].low, samples[q].low_weight);
       put(2 * q + 1, samples[q].high, samples[q].high_weight);
     }
     for (int entry = 0; folds && entry < size; ++entry) {
       Vec<T> weight = zero;
-      for (int q = 0; q < axis.count; ++q) weight += samples[q].weight_of(first + T(entry));
+      for (int q = 0; q < axis.count(); ++q) weight += samples[q].weight_of(first + T(entry));
       put(entry, first + T(entry), weight);
     }
   }
@@ -105,19 +104,18 @@ class AxisEntries {
 };
 
 template <class T>
-bool folded_taps(const BinStarts<T>& starts, const RoiGrid<T>& grid, const SampledMap<T>& map,
+bool folded_taps(const PlacedBins<T>& starts, const RoiGrid<T>& grid, const SampledMap<T>& map,
                  Border border, TapTable<T>& table) {
   const PixelIndex index = map.index;
   for (int b = 0; b < starts.bins; b += kLanes<T>) {
-    const AxisEntries<T> columns(starts.u_starts + b, load(starts.u_steps + b), grid.u, map.x,
+    const AxisEntries<T> columns(starts.u.starts + b, load(starts.u.step + b), grid.u, map.x,
                                  map.index.column_step);
-    const AxisEntries<T> rows(starts.v_starts + b, load(starts.v_steps + b), grid.v, map.y,
+    const AxisEntries<T> rows(starts.v.starts + b, load(starts.v.step + b), grid.v, map.y,
                               map.index.row_step);
     const int taps = rows.size * columns.size;
     if (taps > kMaxBinTaps) return false;
 
-    const Offsets<T> origin =
-        Offsets<T>::load_unaligned(starts.planes + b) * map.index.plane_step + map.index.origin;
+    const Offsets<T> origin = Offsets<T>::load_unaligned(starts.origins + b) + map.index.origin;
     for (int row = 0, at = b; row < rows.size; ++row) {
       const Offsets<T> line = origin + rows.offsets[row];
       for (int column = 0; column < columns.size; ++column, at += kPieceBins) {
