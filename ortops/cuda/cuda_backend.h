@@ -6,6 +6,7 @@
 
 namespace ortops::cuda {
 
+// NOLINTBEGIN(readability-named-parameter): `Backend` names them.
 struct CudaBackend final : Backend {
   void scan(const Scan&, const Tensor&, const Tensor&, const Tensor&, Context&) const override;
   void scan_backward(const Scan&, const Tensor&, const Tensor&, const Tensor&,
@@ -17,5 +18,6 @@ struct CudaBackend final : Backend {
                             Context&) const override;
   void feature_align(const FeatureAlignJob&, const Tensor&, Context&) const override;
 };
+// NOLINTEND(readability-named-parameter)
 
 }  // namespace ortops::cuda

@@ -1,8 +1,6 @@
 // Finds the maxima of RoIPool's windows in a packed block, forward and backward alike.
 #pragma once
 
-#include <vector>
-
 #include "cpu/roi_pool/roi_windows.h"
 
 namespace ortops::cpu {

@@ -4,7 +4,7 @@
 // An item is then that bin of all the RoIs in a region, and its slice is the planes of its group.
 #pragma once
 
-#include <algorithm>
+#include <utility>
 #include <vector>
 
 #include "cpu/sampling/roi_grids.h"
@@ -29,9 +29,9 @@ std::vector<Region> take_for_bin_by_bin(std::vector<Region>& regions, const RoiG
     return !prefers(Strategy::kBinByBin, double(block * kBytes) > costs().l2_bytes &&
                                              double(region.count) >= costs().bin_by_bin_rois);
   };
-  const auto first = std::stable_partition(regions.begin(), regions.end(), stays);
-  std::vector<Region> taken(first, regions.end());
-  regions.erase(first, regions.end());
+  std::vector<Region> taken;
+  for (const Region& region : std::exchange(regions, {}))
+    (stays(region) ? regions : taken).push_back(region);
   return taken;
 }
 

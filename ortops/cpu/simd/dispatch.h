@@ -30,8 +30,9 @@ const Table& kernels() {
 
 }  // namespace ortops::cpu
 
-// For the end of a kernels.cc.
+// NOLINTBEGIN(bugprone-macro-parentheses): it ends a kernels.cc, and takes a template.
 #define ORTOPS_COMPILE_FOR_EACH_TYPE(Table)                          \
   template Table<Half> Table<Half>::compiled_for<ORTOPS_ISA_ID>();   \
   template Table<float> Table<float>::compiled_for<ORTOPS_ISA_ID>(); \
   template Table<double> Table<double>::compiled_for<ORTOPS_ISA_ID>()
+// NOLINTEND(bugprone-macro-parentheses)

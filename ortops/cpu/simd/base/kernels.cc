@@ -2,7 +2,8 @@
 #include "cpu/simd/base/access.h"
 
 namespace ortops::cpu {
-namespace ORTOPS_ISA {
+using namespace ORTOPS_ISA;
+namespace {
 
 // A tile reads more streams than the hardware follows well.
 constexpr int64_t kPrefetchBytes = 512;
@@ -125,15 +126,14 @@ void unpack_streaming(Matrix<const Compute<S>> from, Matrix<S> to, int64_t chann
   }
 }
 
-}  // namespace ORTOPS_ISA
+}  // namespace
 
 template <class S, class T>
 template <Isa>
 MoveKernels<S, T> MoveKernels<S, T>::compiled_for() {
-  namespace own = ORTOPS_ISA;
   return {
-      own::kLanes<T>,           own::pack<S>,          own::unpack<S, false>, own::unpack<T, true>,
-      own::unpack_streaming<S>, own::finish_streaming, own::copy<S, T>,       own::copy<T, S>};
+      cpu::kLanes<T>,           cpu::pack<S>,          cpu::unpack<S, false>, cpu::unpack<T, true>,
+      cpu::unpack_streaming<S>, cpu::finish_streaming, cpu::copy<S, T>,       cpu::copy<T, S>};
 }
 
 ORTOPS_COMPILE_FOR_EACH_TYPE(MoveKernels);

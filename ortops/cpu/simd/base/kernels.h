@@ -16,7 +16,7 @@ struct Matrix {
   E* data;
   int64_t stride;
 
-  ORTOPS_INLINE operator Matrix<const E>() const { return {data, stride}; }
+  ORTOPS_INLINE operator Matrix<const E>() const { return {data, stride}; }  // NOLINT(*-explicit-*)
 };
 
 // Some channels of a map. Channel c of pixel p is data[p * pixel_stride + c * channel_stride].

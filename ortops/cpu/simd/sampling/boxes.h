@@ -82,7 +82,7 @@ bool set_up_grids(const Sampling& shared_sampling, Reals<T> rois, int64_t first_
                      roi_grid(sampling, box + 1, load(turns), load(scales + b), placements<T>);
                  valid = valid && box[0] > -1 && box[0] < T(images) &&
                          (box[1] + box[2] + box[3] + box[4] + load(turns)) * 0 == 0 &&
-                         grid.u.steps * grid.v.steps * T(sampling.bins()) < T(kMaxSamples / 2);
+                         grid.u.steps * grid.v.steps * T(sampling.bins()) < T(kMaxSamples) / 2;
                  transpose_grids<T>(
                      [&](int k, int first) ORTOPS_LAMBDA {
                        return reinterpret_cast<const Vec<T>*>(&grid) + first + k;

@@ -4,7 +4,8 @@
 #include "geometry/scan.h"
 
 namespace ortops::cpu {
-namespace ORTOPS_ISA {
+using namespace ORTOPS_ISA;
+namespace {
 
 // Columns are scanned in strips, a whole row of the strip at a time, with their state in L1.
 constexpr int64_t kStripLines = 1024;
@@ -304,14 +305,13 @@ void scan_rows_backward(const Columns& rows, const S* x, const S* dy, Compute<S>
   });
 }
 
-}  // namespace ORTOPS_ISA
+}  // namespace
 
 template <class S>
 template <Isa>
 ScanKernels<S> ScanKernels<S>::compiled_for() {
-  namespace own = ORTOPS_ISA;
-  return {own::scan_columns<S>, own::scan_rows<S>, own::scan_columns_backward<S>,
-          own::scan_rows_backward<S>};
+  return {cpu::scan_columns<S>, cpu::scan_rows<S>, cpu::scan_columns_backward<S>,
+          cpu::scan_rows_backward<S>};
 }
 
 ORTOPS_COMPILE_FOR_EACH_TYPE(ScanKernels);

@@ -4,10 +4,11 @@
 #include "cpu/simd/base/access.h"
 
 namespace ortops::cpu {
-namespace ORTOPS_ISA {
+using namespace ORTOPS_ISA;
+namespace {
 
-inline int64_t find_overlapping(const Envelopes& envelopes, int64_t query, float fraction,
-                                int64_t begin, int64_t end, int64_t* found) {
+int64_t find_overlapping(const Envelopes& envelopes, int64_t query, float fraction, int64_t begin,
+                         int64_t end, int64_t* found) {
   constexpr int kWidth = kLanes<float>;
   const Vec<float> left(envelopes.left[query]);
   const Vec<float> top(envelopes.top[query]);
@@ -32,11 +33,11 @@ inline int64_t find_overlapping(const Envelopes& envelopes, int64_t query, float
   return count;
 }
 
-}  // namespace ORTOPS_ISA
+}  // namespace
 
 template <Isa>
 SuppressionKernels SuppressionKernels::compiled_for() {
-  return {ORTOPS_ISA::find_overlapping};
+  return {cpu::find_overlapping};
 }
 
 template SuppressionKernels SuppressionKernels::compiled_for<ORTOPS_ISA_ID>();
