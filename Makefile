@@ -43,7 +43,7 @@ bench: install
 
 # Fits the CPU's cost model to this processor, and rewrites ortops/cpu/costs.def if that gains.
 refit: install
-	$(BIN)/python -m benchmarks refit --cases 300
+	$(BIN)/python -m benchmarks refit --cases 150
 
 FUZZ_SECONDS ?= 1200
 fuzz: $(VENV)/.ready

@@ -11,7 +11,7 @@ from ortops._schema import describe
 from support.cases import ROOT
 
 COSTS = ROOT / "ortops" / "cpu" / "costs.def"
-STEP = 1.5
+STEP, MOST_STEPS = 1.5, 4
 LEAST_GAIN = 1.01  # Less than this is noise.
 # Each run is repeated hundreds of times, and all their tensors stay in memory.
 LONGEST_SECONDS = 5e-3
@@ -41,10 +41,13 @@ def fitted(runs: list[Run], names: list[str]) -> Settings:
     for name in names:
         old = value = describe().costs[name]
         for step in (STEP, 1 / STEP):
-            trial = {name: float(f"{value * step:.2g}")}
-            while all(gain(runs, found, found | trial) > LEAST_GAIN for _ in range(2)):
-                found, value = found | trial, trial[name]
-                trial = {name: float(f"{value * step:.2g}")}
+            for _ in range(MOST_STEPS):
+                trial = found | {name: float(f"{value * step:.2g}")}
+                if not all(gain(runs, found, trial) > LEAST_GAIN for _ in range(2)):
+                    break
+                found, value = trial, trial[name]
+            if value != old:
+                break
         table.row(name, f"{old:g}", f"{value:g}")
     return found
 

@@ -22,10 +22,11 @@ def alternating_seconds(
     conditions: Sequence[Callable[[], AbstractContextManager[object]]], run: Run, budget: float
 ) -> list[float]:
     """The least time under each condition. They take turns, so that they meet the same noise."""
+    run()  # Whichever came first would otherwise meet cold caches.
     least, rounds, end = [float("inf")] * len(conditions), 0, time.perf_counter() + budget
-    while rounds < 3 or time.perf_counter() < end:
-        for index, condition in enumerate(conditions):
-            with condition():
+    while rounds < 2 or time.perf_counter() < end:
+        for index in [*range(len(conditions)), *reversed(range(len(conditions)))]:
+            with conditions[index]():
                 start = time.perf_counter()
                 run()
                 least[index] = min(least[index], time.perf_counter() - start)
