@@ -35,6 +35,12 @@ ORTOPS_INLINE T select(bool condition, T if_true, T if_false) {
   return condition ? if_true : if_false;
 }
 
+// Correctly rounded, which the `/` of some vectors is not.
+template <class T>
+ORTOPS_INLINE T quotient(T a, T b) {
+  return a / b;
+}
+
 // In both, the first wins a tie, and if either is NaN.
 template <class T>
 ORTOPS_INLINE T lesser(T a, T b) {

@@ -51,7 +51,7 @@ enum class Border : int32_t {
 template <class V>
 ORTOPS_INLINE V mean_factor(Border border, V samples, V kept) {
   const V count = border == Border::kLeftOut ? kept : samples;
-  return V(1) / select(count > V(1), count, V(1));
+  return quotient(V(1), greater(V(1), count));
 }
 
 // Interpolation has a corner on each pixel, so the derivative there is an operator's convention.

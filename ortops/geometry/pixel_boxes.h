@@ -35,7 +35,8 @@ ORTOPS_INLINE auto pixel_box(const FeatureAlign& sampling, const Field& field, c
   const V cx = field(1) * scale;
   const V cy = field(0) * scale;
   if (sampling.points == 1) return PixelBox<V>{{V(1), V(0), cx, cy}, V(0), V(0)};
-  return PixelBox<V>{place(cx, cy, -field(4)), field(2) * scale / 2, field(3) * scale / 2};
+  return PixelBox<V>{place(cx, cy, -field(4)), field(2) * scale * T(0.5),
+                     field(3) * scale * T(0.5)};
 }
 
 }  // namespace ortops

@@ -11,7 +11,7 @@ namespace ortops {
 // multiplies, in `step`, and RoIAlign after.
 template <class T, class V>
 ORTOPS_INLINE V within_bin(int32_t q, T phase, V step, V steps) {
-  return phase == 0 ? step * T(q) : step * (T(q) + phase) / greater(steps, V(1));
+  return phase == 0 ? step * T(q) : quotient(step * (T(q) + phase), greater(steps, V(1)));
 }
 
 // Sample q of a bin lies at (start(bin) + shift(offset)) + within(q). T may be a SIMD vector.
@@ -75,7 +75,7 @@ ORTOPS_INLINE Point<V> box_side(const Sampling& sampling, V first, V second, V s
   const V low = sampling.position(first, scale);
   const V side = sampling.rotated() ? second * scale : sampling.position(second, scale) - low;
   const V length = sampling.aligned ? side : greater(side, V(1));
-  return {sampling.rotated() ? -length / 2 : low, length};
+  return {sampling.rotated() ? length * V(-0.5) : low, length};
 }
 
 template <class V>
@@ -83,14 +83,15 @@ ORTOPS_INLINE SampleAxis<V> sample_axis(const Sampling& sampling, V first, V sec
                                         int32_t bins) {
   using std::ceil;
   const auto [origin, length] = box_side(sampling, first, second, scale);
-  const V steps = sampling.samples > 0 ? V(sampling.samples)
-                                       : ceil(clamped(length / V(bins), V(0), V(2 * kMaxSamples)));
+  const V steps = sampling.samples > 0
+                      ? V(sampling.samples)
+                      : ceil(clamped(quotient(length, V(bins)), V(0), V(2 * kMaxSamples)));
   // A side that overflows has no sample on the map, and must keep its infinity out of the gradient.
   const auto finite = length * 0 == V(0);
   const V kept = select(finite, length, V(0));
-  const V bin_size = kept / V(bins);
+  const V bin_size = quotient(kept, V(bins));
   const V step =
-      sampling.phase == SamplePhase::kCentre ? bin_size : bin_size / greater(steps, V(1));
+      sampling.phase == SamplePhase::kCentre ? bin_size : quotient(bin_size, greater(steps, V(1)));
   return {select(finite, origin, V(NAN)), kept, bin_size, steps,
           sampling.phase_in_steps<V>(),   step};
 }

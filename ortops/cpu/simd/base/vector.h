@@ -152,6 +152,8 @@ ORTOPS_INLINE batch<float> lesser(batch<float> a, batch<float> b) {
 ORTOPS_INLINE batch<double> lesser(batch<double> a, batch<double> b) {
   return ORTOPS_X86(min_pd)(b, a);
 }
+#elif XSIMD_WITH_NEON64
+ORTOPS_INLINE batch<float> quotient(batch<float> a, batch<float> b) { return vdivq_f32(a, b); }
 #endif
 
 template <class T>
