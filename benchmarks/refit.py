@@ -61,7 +61,10 @@ def with_values(text: str, values: Settings) -> str:
 def report(seed: int, count: int, thread_counts: list[int]) -> None:
     names = [name for name in describe().costs if name.endswith(("_cycles", "_factor"))]
     found = fitted(drawn_runs(seed, count, thread_counts), names)
-    held_out = gain(drawn_runs(seed + 1, count, thread_counts), {}, found) if found else 1
+    if not found:
+        print("\nNo change gains on this processor.")
+        return
+    held_out = gain(drawn_runs(seed + 1, count, thread_counts), {}, found)
     print(f"\nOn other shapes, the new numbers are {held_out:.3f} times as fast.")
     if held_out > LEAST_GAIN:
         COSTS.write_text(with_values(COSTS.read_text(), found))
