@@ -1,12 +1,10 @@
 """Each of the CPU's strategies is forced on random cases, and shown to run."""
 
-import numpy as np
 import pytest
 
 from ortops._schema import describe
 from support import reference
-from support.cases import assert_close
-from support.checks import check_plans, taking
+from support.checks import check_gradients, check_plans, taking
 from support.random_cases import DTYPES, random_case
 from support.tuning import FORBIDDEN, FORCED
 
@@ -64,13 +62,7 @@ def test_backward(runner, strategy, op):
     with taking(runner, strategy, **SMALL):
         for case in cases(op):
             outputs, backward = reference.evaluate(case)
-            noise = np.random.default_rng(0).standard_normal(outputs[0].shape)
-            dy = (noise / 16).astype(case.inputs[0].dtype)
-            want = backward(dy)
-            alone, threaded = (runner.backward(case, dy, want, threads) for threads in (1, 5))
-            for own, other, right in zip(alone, threaded, want.values(), strict=True):
-                assert_close(own, right)
-                np.testing.assert_array_equal(other, own)
+            check_gradients(runner, case, backward, outputs[0].shape, case.inputs[0].dtype, 5)
 
 
 @pytest.mark.parametrize("op", [POOL, ROTATED, DEFORMABLE, FEATURE_ALIGN])

@@ -25,6 +25,17 @@ def assert_identical(got, want):
         np.testing.assert_array_equal(found, wanted, strict=True)
 
 
+def check_gradients(runner, case, backward, shape, dtype, threads):
+    """They are the reference's, and on the CPU the same on `threads` as on one."""
+    dy = (np.random.default_rng(0).standard_normal(shape) / 16).astype(dtype)
+    wanted = backward(dy)
+    alone, threaded = (runner.backward(case, dy, wanted, count) for count in (1, threads))
+    for own, right in zip(alone, wanted.values(), strict=True):
+        assert_close(own, right)
+    if not runner.on_cuda:
+        assert_identical(threaded, alone)
+
+
 def check_plans(runner, case, gradients):
     """The result is right, and the same on any number of threads."""
     want, backward = reference.evaluate(case)
@@ -32,15 +43,8 @@ def check_plans(runner, case, gradients):
     assert_outputs(case, got, want)
     for threads in (*THREAD_COUNTS, None):
         assert_identical(runner.forward(case, threads), got)
-    if not gradients:
-        return
-    dy = (np.random.default_rng(0).standard_normal(got[0].shape) / 16).astype(got[0].dtype)
-    wanted = backward(dy)
-    alone, threaded = (runner.backward(case, dy, wanted, n) for n in (1, THREAD_COUNTS[-1]))
-    for own, right in zip(alone, wanted.values(), strict=True):
-        assert_close(own, right)
-    if not runner.on_cuda:
-        assert_identical(threaded, alone)
+    if gradients:
+        check_gradients(runner, case, backward, got[0].shape, got[0].dtype, THREAD_COUNTS[-1])
 
 
 def check(runner, case, gradients=False, strategy=None):

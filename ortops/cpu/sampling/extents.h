@@ -1,4 +1,4 @@
-// Envelopes the pixels that samples read.
+// Bounds the pixels that samples read.
 #pragma once
 
 #include "cpu/engine/map_view.h"
