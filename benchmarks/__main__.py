@@ -4,8 +4,14 @@ import platform
 from importlib import import_module
 from pathlib import Path
 
-from benchmarks import workloads
+from benchmarks import detections, workloads
 from ortops._schema import describe
+
+IN_SESSIONS = {
+    "core": workloads.CORE,
+    "siblings": workloads.SIBLINGS,
+    "suppression": detections.SUPPRESSION,
+}
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -13,9 +19,9 @@ def parse_arguments() -> argparse.Namespace:
         prog="python -m benchmarks", description="Times ortops beside its peers."
     )
     suites = [
-        "core",
-        "siblings",
+        *IN_SESSIONS,
         "pytorch",
+        "drop_ins",
         "models",
         "sweep",
         "scaling",
@@ -27,7 +33,7 @@ def parse_arguments() -> argparse.Namespace:
         "suites",
         nargs="*",
         metavar="SUITE",
-        help=f"{', '.join(suites)}; by default the first three",
+        help=f"{', '.join(suites)}; by default the first four",
     )
     parser.add_argument("--threads", type=int, nargs="+", default=[1, 2])
     parser.add_argument("--only", default="", help="run the workloads whose names contain this")
@@ -48,8 +54,9 @@ def parse_arguments() -> argparse.Namespace:
 
 def run_suite(suite: str, arguments: argparse.Namespace) -> None:
     # Each suite is imported alone, since a machine with a GPU may have only PyTorch.
-    module = import_module(f"benchmarks.{'sessions' if suite in ('core', 'siblings') else suite}")
-    options = workloads.SIBLINGS if suite == "siblings" else workloads.CORE
+    module = import_module(f"benchmarks.{'sessions' if suite in IN_SESSIONS else suite}")
+    options = IN_SESSIONS.get(suite, workloads.CORE)
+    options = workloads.TORCHVISION if suite == "drop_ins" else options
     chosen = [workload for workload in options if arguments.only in workload.name]
     if suite == "sweep":
         module.report(arguments.seed, arguments.cases, arguments.threads, arguments.mode)
@@ -73,7 +80,7 @@ def main() -> None:
         # Holds the peers that can be held, before they are imported.
         os.environ |= {"ONEDNN_MAX_CPU_ISA": "AVX2", "ATEN_CPU_CAPABILITY": "avx2"}
     print(f"ortops {describe().version}, {describe().instruction_set}, {platform.platform()}")
-    for suite in arguments.suites or ["core", "siblings", "pytorch"]:
+    for suite in arguments.suites or [*IN_SESSIONS, "pytorch"]:
         print(f"\n## {suite}\n")
         run_suite(suite, arguments)
 

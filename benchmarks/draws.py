@@ -1,10 +1,11 @@
 """Draws shapes that nobody tuned for."""
 
 import math
+from functools import partial
 
 import numpy as np
 
-from benchmarks import workloads
+from benchmarks import detections, workloads
 from benchmarks.workloads import Scene
 from support.cases import Case
 
@@ -57,11 +58,15 @@ class Draw:
             return f"{shape} dim {mode - 2}, indices", workloads.cummax(shape, mode - 2, 2)
         if family == "other" and self.pick(2):
             count, classes = self.between(10, 1500), self.between(1, 8)
+            corners = detections.clustered(count, self.between(1, count))
+            passing = self.between(1, count * classes)
             return f"{count} boxes, {classes} classes", [
-                workloads.nms(count),
-                workloads.nms_match(count, classes),
-                workloads.nms_rotated(count, classes, self.between(1, count * classes)),
-            ][self.pick(3)]
+                detections.nms(corners),
+                detections.batched(corners, classes, 0.5),
+                detections.standard(corners, 0.5, classes, passing, self.between(1, 10_000)),
+                detections.nms_match(count, classes),
+                detections.aerial(count, classes, passing),
+            ][self.pick(5)]
         return self.pooling_case(family)
 
     def pooling_case(self, family: str) -> tuple[str, Case]:
@@ -74,7 +79,8 @@ class Draw:
         elif family == "deformable":
             group = [1, 3, 7][self.pick(3)]
             scene = self.scene(group, (1, 2, 4))
-            case = scene.deformable(group)
+            twins = [scene.ps_roi_pool, scene.ps_roi_align] if group > 1 else []
+            case = [partial(scene.deformable, group), *twins][self.pick(1 + len(twins))]()
         else:
             scene = self.scene()
             case = scene.roi_align() if family == "RoiAlign" else self.other_case(scene)

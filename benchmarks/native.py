@@ -19,7 +19,7 @@ class NativeCall:
 
     def host(self, arrays: dict[int, np.ndarray]) -> Host:
         def allocate(index: int, dtype: int, shape: list[int], _channels_last: bool) -> int:
-            if index not in arrays:
+            if index not in arrays or list(arrays[index].shape) != shape:
                 # As the hosts' own memory is, to a cache line.
                 size = int(np.prod(shape)) * NUMPY_DTYPES[dtype].itemsize
                 memory = np.zeros(size + 64, np.uint8)

@@ -15,6 +15,7 @@ import torchvision
 from numpy.typing import NDArray
 
 from benchmarks.pooling import Pooling, upright
+from benchmarks.torch_functions import peer_function
 from benchmarks.workloads import Array
 from support.cases import Case
 from support.models import feeds, model_of, session_options
@@ -29,6 +30,7 @@ class Peer:
     # What its own way of rounding explains: an error in any output, and any error in a few.
     tolerance: float = 0
     excused: NDArray[np.bool_] | bool = False
+    odd_rows: float = 0  # The share of selected rows that it may decide otherwise.
 
 
 def summing(peer: Peer) -> Peer:
@@ -187,6 +189,24 @@ def deformable_peers(case: Case, threads: int) -> Iterator[Peer]:
     yield summing(in_openvino(build, case.inputs, threads))
 
 
+def position_sensitive_peers(case: Case, threads: int) -> Iterator[Peer]:
+    (x, _), pooling = case.inputs, Pooling.of(case)
+    _, module, tensors = peer_function(case, "cpu")
+    yield summing(Peer("torchvision", lambda: module(*tensors)))
+    if case.op == "PSRoIPool" and pooling.size[0] == pooling.size[1]:
+        # It counts the second corner into the box, and rounds before it scales.
+        settings = (
+            x.shape[1] // pooling.size[0] ** 2,
+            pooling.size[0],
+            pooling.scale,
+            1,
+            1,
+            "average",
+        )
+        peer = in_openvino(lambda *nodes: ov.psroi_pooling(*nodes, *settings), case.inputs, threads)
+        yield replace(peer, stand_in=True)
+
+
 def feature_align_peers(case: Case, threads: int) -> Iterator[Peer]:
     x, boxes = case.inputs
     centres = boxes[..., 1::-1] * case.attributes["spatial_scale"] / x.shape[:1:-1] * 2 - 1
@@ -218,14 +238,37 @@ def pyramid_peers(case: Case, threads: int) -> Iterator[Peer]:
     yield Peer("ORT RoiAlign", lambda: [part.run() for part in parts], stand_in=True)
 
 
+def standard_nms_peers(case: Case, threads: int) -> Iterator[Peer]:
+    yield built_in("NonMaxSuppression", case.inputs, threads)
+    settings = [ov.constant(values[0]) for values in case.inputs[2:]]
+
+    def build(boxes: Any, scores: Any) -> Any:
+        node = ov.non_max_suppression(boxes, scores, *settings, sort_result_descending=False)
+        return node.output(0)
+
+    # It rounds an IoU in its own way, and suppresses at the threshold itself.
+    yield replace(in_openvino(build, case.inputs[:2], threads), odd_rows=1e-3)
+
+
 def nms_peers(case: Case, threads: int) -> Iterator[Peer]:
     boxes, scores = case.inputs
     threshold = case.attributes["iou_threshold"]
     tensors = torch.from_numpy(boxes), torch.from_numpy(scores)
     yield Peer("torchvision", lambda: torchvision.ops.nms(*tensors, threshold))
     inputs = [boxes[None], scores[None, None], np.int64([len(boxes)]), np.float32([threshold])]
-    peer = built_in("NonMaxSuppression", inputs, threads)
-    yield Peer(peer.name, lambda: peer.run()[:, 2])
+    for peer in standard_nms_peers(Case("StandardNMS", {}, inputs), threads):
+        yield replace(peer, run=lambda run=peer.run: run()[:, 2])
+
+
+def batched_nms_peers(case: Case, threads: int) -> Iterator[Peer]:
+    boxes, scores, labels = case.inputs
+    tensors, threshold = list(map(torch.from_numpy, case.inputs)), case.attributes["iou_threshold"]
+    yield Peer("torchvision", lambda: torchvision.ops.batched_nms(*tensors, threshold))
+    # Spared the masking of the scores, and the merging of the classes.
+    masked = np.where(np.unique(labels)[:, None] == labels, scores, np.float32(-1))
+    settings = np.int64([len(boxes)]), np.float32([threshold]), np.float32([-1])
+    standard = Case("StandardNMS", {}, [boxes[None], masked[None], *settings])
+    yield from (replace(peer, stand_in=True) for peer in standard_nms_peers(standard, threads))
 
 
 def convolution_peers(case: Case, threads: int) -> Iterator[Peer]:
@@ -251,10 +294,14 @@ PEERS: dict[str, Callable[[Case, int], Iterator[Peer]]] = {
     "DeformablePSROIPool": deformable_peers,
     "MMCVDeformRoIPool": deformable_peers,
     "MMCVRotatedFeatureAlign": feature_align_peers,
+    "PSRoIPool": position_sensitive_peers,
+    "PSRoIAlign": position_sensitive_peers,
     "MultiScaleRoIAlign": pyramid_peers,
     "NMSRotated": mmdeploy,
     "NMSMatch": mmdeploy,
     "NonMaxSuppression": nms_peers,
+    "StandardNMS": standard_nms_peers,
+    "BatchedNMS": batched_nms_peers,
     "SoftNonMaxSuppression": lambda _case, _threads: iter(()),
     "MMCVDeformConv2d": convolution_peers,
     "MMCVModulatedDeformConv2d": convolution_peers,

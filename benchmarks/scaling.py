@@ -4,13 +4,16 @@ import ctypes
 import re
 from dataclasses import replace
 from functools import partial
+from itertools import pairwise
 from pathlib import Path
 
+from benchmarks.detections import GROWING
 from benchmarks.sessions import ours
 from benchmarks.timing import Table, median_seconds, milliseconds
 from benchmarks.workloads import DOTA_P3, Scene
 from support.cases import Case
 
+COUNTS = 4_700, 47_000, 470_000
 OPERATORS = {
     "RoIPool": Scene.roi_pool,
     "RRoIAlign": Scene.rroi_align,
@@ -33,6 +36,14 @@ def cost(case: Case) -> tuple[float, float]:
     return median_seconds(run), peak
 
 
+def report_suppression() -> None:
+    table = Table(operator=22, **{f"{count:,} boxes, ms": 17 for count in COUNTS}, growth=10)
+    for name, make in GROWING.items():
+        times = [median_seconds(ours(make(count), threads=1)) for count in COUNTS]
+        growth = ", ".join(f"{more / less:.1f}" for less, more in pairwise(times))
+        table.row(name, *map(milliseconds, times), growth)
+
+
 def report() -> None:
     scenes = {
         "usual": DOTA_P3,
@@ -43,3 +54,5 @@ def report() -> None:
     for name, make in OPERATORS.items():
         costs = (cost(make(scene)) for scene in scenes.values())
         table.row(name, *(f"{milliseconds(seconds)} ms, {peak:.0f} MB" for seconds, peak in costs))
+    print()
+    report_suppression()

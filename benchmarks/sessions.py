@@ -9,7 +9,7 @@ import torch
 from benchmarks.peers import PEERS, Peer, built_in
 from benchmarks.timing import Run, Table, median_seconds, milliseconds
 from benchmarks.workloads import Workload
-from ortops._schema import DType, describe
+from ortops._schema import DType, Port, describe
 from support.cases import Case
 from support.models import feeds, model_of, session_for
 
@@ -36,13 +36,19 @@ def ours(case: Case, threads: int) -> Run:
     return lambda: session.run(None, inputs)
 
 
+def is_narrowed(port: Port, array: Any) -> bool:
+    return port.type == "feature" or (
+        array.dtype == np.float32 and array.size > 1 and port.type == "listed"
+    )
+
+
 def in_float16(case: Case) -> Case:
     """Boxes and offsets stay float32."""
     schema = describe().schemas[case.op]
     return replace(
         case,
         inputs=[
-            array.astype(np.float16) if schema.input(index).type == "feature" else array
+            array.astype(np.float16) if is_narrowed(schema.input(index), array) else array
             for index, array in enumerate(case.inputs)
         ],
     )
@@ -59,10 +65,12 @@ def floor_seconds(case: Case, outputs: list[Any], threads: int, budget: float) -
     )
 
 
-def check(peer: Peer, got: Any, name: str) -> None:
+def agrees(peer: Peer, got: Any) -> bool:
     want = np.asarray(peer.run())
-    if got.shape != want.shape or not ((np.abs(got - want) <= peer.tolerance) | peer.excused).all():
-        raise SystemExit(f"{name}: the result differs from that of {peer.name}")
+    if peer.odd_rows:
+        own, theirs = ({row.tobytes() for row in rows} for rows in (got, want))
+        return len(own ^ theirs) <= peer.odd_rows * len(got)
+    return got.shape == want.shape and ((np.abs(got - want) <= peer.tolerance) | peer.excused).all()
 
 
 def measure(name: str, case: Case, threads: int, budget: float = 0.4) -> Result:
@@ -72,8 +80,8 @@ def measure(name: str, case: Case, threads: int, budget: float = 0.4) -> Result:
     seconds = median_seconds(run, budget)
     peers = {}
     for peer in PEERS[case.op](case, threads):
-        if not peer.stand_in:
-            check(peer, outputs[0], name)
+        if not (peer.stand_in or agrees(peer, outputs[0])):
+            raise SystemExit(f"{name}: the result differs from that of {peer.name}")
         peers[peer.name + "*" * peer.stand_in] = median_seconds(peer.run, budget)
     return Result(name, threads, seconds, floor_seconds(case, outputs, threads, budget), peers)
 

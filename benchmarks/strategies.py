@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 from tqdm import tqdm
 
-from benchmarks import workloads
+from benchmarks import detections, workloads
 from benchmarks.draws import Draw
 from benchmarks.native import NativeCall
 from benchmarks.timing import Run, Table, alternating_seconds
@@ -42,6 +42,7 @@ def gains(
 
 def report(seed: int, count: int, thread_counts: list[int]) -> None:
     uses = workloads.CORE + workloads.SIBLINGS + workloads.OTHER_USES
+    uses += workloads.TORCHVISION + detections.SUPPRESSION
     real = gains(((workload.name, workload.make()) for workload in uses), thread_counts)
     drawn = gains((Draw(seed, k).case() for k in tqdm(range(count), disable=None)), thread_counts)
     table = Table(strategy=15, best_on_a_detector=44, drawn_runs=10, least=5, median=6, best=5)

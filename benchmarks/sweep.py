@@ -14,6 +14,8 @@ from benchmarks.torch_functions import our_function, peer_function, training_ste
 from support.cases import Case
 
 BUDGET = 0.06
+TRAINED = {"MMCVCornerPool", "RoIPool", "RRoIAlign", "DeformablePSROIPool"}
+TRAINED |= {"MMCVRoiAlign", "PSRoIPool", "PSRoIAlign"}
 
 
 def in_session(name: str, case: Case, threads: int) -> Result | None:
@@ -31,7 +33,7 @@ def in_float16(name: str, case: Case, threads: int) -> Result | None:
 
 def in_training(name: str, case: Case, threads: int) -> Result | None:
     """Forward and backward in PyTorch. The floor reads X, and writes Y and the gradient of X."""
-    if case.op not in ("MMCVCornerPool", "RoIPool", "RRoIAlign", "DeformablePSROIPool"):
+    if case.op not in TRAINED:
         return None
     torch.set_num_threads(threads)
     function, inputs = our_function(case), [torch.from_numpy(array) for array in case.inputs]

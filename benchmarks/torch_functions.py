@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import torch
 import torchvision
@@ -15,12 +16,24 @@ from support.cases import Case
 Function = Callable[..., Tensor]
 
 
+def twin_in(library: Any, case: Case) -> Function | None:
+    """The module that we and torchvision both have for a node, if there is one."""
+    pooling = Pooling.of(case)
+    name, more = {
+        "RoIPool": ("RoIPool", []),
+        "MMCVRoiAlign": ("RoIAlign", [pooling.ratio, True]),
+        "PSRoIPool": ("PSRoIPool", []),
+        "PSRoIAlign": ("PSRoIAlign", [pooling.ratio]),
+    }.get(case.op, ("", []))
+    return getattr(library, name)(pooling.size, pooling.scale, *more) if name else None
+
+
 def our_function(case: Case) -> Function:
+    if twin := twin_in(ops, case):
+        return twin
     pooling = Pooling.of(case)
     if case.op == "MMCVCornerPool":
         return ops.CornerPool(["top", "bottom", "left", "right"][case.attributes["mode"]])
-    if case.op == "RoIPool":
-        return ops.RoIPool(pooling.size, pooling.scale)
     if case.op == "RRoIAlign":
         return ops.RRoIAlign(pooling.size, pooling.scale, pooling.ratio)
     settings = {name: case.attributes[name] for name in ("group_size", "sample_per_part")}
@@ -34,8 +47,8 @@ def peer_function(case: Case, device: str) -> tuple[str, Function, list[Tensor]]
         return "cummax", lambda x: torch.cummax(x, 2 + case.attributes["mode"] // 2)[0], [x]
     rois = torch.from_numpy(upright(case.inputs[1])).to(device)
     settings = {"output_size": pooling.size, "spatial_scale": pooling.scale}
-    if case.op == "RoIPool":
-        return "roi_pool", partial(torchvision.ops.roi_pool, **settings), [x, rois]
+    if twin := twin_in(torchvision.ops, case):
+        return "torchvision", twin, [x, rois]
     groups = case.attributes.get("group_size", [1])[0] ** 2
     function = partial(torchvision.ops.roi_align, **settings, sampling_ratio=pooling.ratio)
     return "roi_align*", function, [x[:, ::groups].contiguous(), rois]

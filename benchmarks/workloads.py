@@ -75,6 +75,12 @@ class Scene:
         settings = {"sampling_ratio": self.ratio, "aligned": 1, "mode": "avg"}
         return self.case("MMCVRoiAlign", "output_height output_width", **settings)
 
+    def ps_roi_pool(self) -> Case:
+        return self.case("PSRoIPool")
+
+    def ps_roi_align(self) -> Case:
+        return self.case("PSRoIAlign", sampling_ratio=self.ratio)
+
     def roi_align_rotated(self) -> Case:
         settings = {"sampling_ratio": self.ratio, "aligned": 1, "clockwise": 1}
         return self.case("MMCVRoIAlignRotated", "output_height output_width", 1.57, **settings)
@@ -111,33 +117,6 @@ def cummax(shape: Shape, dim: int, outputs: int) -> Case:
     return Case("cummax", {"dim": dim}, [normal(*shape)], outputs)
 
 
-def scores(*shape: int) -> Array:
-    return np.random.default_rng(0).permutation(np.prod(shape)).reshape(shape).astype(
-        "f"
-    ) / np.float32(np.prod(shape))
-
-
-def nms_rotated(count: int, classes: int, passing: int) -> Case:
-    rotated = boxes(count, (1024, 1024), (16, 160), 1.57)[None]
-    attributes = {"iou_threshold": 0.1, "score_threshold": 1 - (passing + 0.5) / (count * classes)}
-    return Case("NMSRotated", attributes, [rotated, scores(1, classes, count)])
-
-
-def nms_match(count: int, classes: int) -> Case:
-    inputs = [boxes(count, (800, 800), (32, 320), 0)[None], scores(1, classes, count)]
-    return Case("NMSMatch", {}, [*inputs, np.float32([0.5]), np.float32([0.05])])
-
-
-def nms(count: int, soft: bool = False) -> Case:
-    inputs = [boxes(count, (800, 800), (32, 320), 0), scores(count)]
-    case = Case("NonMaxSuppression", {"iou_threshold": 0.5, "offset": 0}, inputs)
-    if soft:
-        return Case("SoftNonMaxSuppression", case.attributes, inputs, 2).but(
-            sigma=0.5, min_score=0.001, method=2
-        )
-    return case
-
-
 def deform_conv(modulated: bool) -> Case:
     attributes = {"stride": [1, 1], "padding": [1, 1], "dilation": [1, 1]}
     attributes |= {"groups": 1, "deform_groups": 1}
@@ -156,6 +135,8 @@ def grid_sampler() -> Case:
 CORNERNET = (1, 128, 128, 128)
 DOTA_P3 = Scene((1, 256, 128, 128), 1000, (32, 224), 1 / 8)
 FPN_P3 = Scene((1, 256, 100, 152), 1000, (32, 224), 1 / 8)
+RFCN_CLS = Scene((1, 3969, 38, 50), 300, (32, 512), 1 / 16)
+LIGHT_HEAD = Scene((1, 490, 50, 84), 1000, (32, 512), 1 / 16)
 
 CORE = [
     Workload("cornernet top", partial(corner_pool, CORNERNET, 0), 25),
@@ -172,12 +153,12 @@ CORE = [
     ),
     Workload(
         "Deformable rfcn-cls",
-        partial(Scene((1, 3969, 38, 50), 300, (32, 512), 1 / 16, ratio=4).deformable, 7),
+        partial(replace(RFCN_CLS, ratio=4).deformable, 7),
         100,
     ),
     Workload(
         "Deformable light-head",
-        partial(Scene((1, 490, 50, 84), 1000, (32, 512), 1 / 16, ratio=4).deformable, 7),
+        partial(replace(LIGHT_HEAD, ratio=4).deformable, 7),
         60,
     ),
     Workload(
@@ -197,14 +178,24 @@ SIBLINGS = [
     Workload("MMCVDeformRoIPool", FPN_P3.deform_roi_pool, 18),
     Workload("MMCVRotatedFeatureAlign", partial(DOTA_P3.feature_align, 5), 18),
     Workload("MultiScaleRoIAlign", Scene((1, 256, 200, 304), 1000, (16, 640), 1 / 4).pyramid),
-    Workload("NMSRotated, 300 pass", partial(nms_rotated, 2000, 15, 300), 50),
-    Workload("NMSRotated, all pass", partial(nms_rotated, 2000, 15, 30000), 10),
-    Workload("NMSMatch", partial(nms_match, 1000, 4), 2),
-    Workload("NonMaxSuppression", partial(nms, 2000)),
-    Workload("SoftNonMaxSuppression", partial(nms, 2000, soft=True)),
+    Workload("PSRoIPool", RFCN_CLS.ps_roi_pool),
+    Workload("PSRoIAlign", RFCN_CLS.ps_roi_align),
     Workload("MMCVDeformConv2d", partial(deform_conv, False)),
     Workload("MMCVModulatedDeformConv2d", partial(deform_conv, True)),
     Workload("grid_sampler", grid_sampler),
+]
+
+# The goals are against torchvision.
+TORCHVISION = [
+    Workload("roi_align fpn-p3", FPN_P3.roi_align, 10),
+    Workload("roi_align fpn-p3, adaptive", replace(FPN_P3, ratio=-1).roi_align, 10),
+    Workload("roi_align vgg16", Scene((1, 512, 38, 50), 300, (32, 512), 1 / 16).roi_align, 10),
+    Workload("ps_roi_pool rfcn-cls", RFCN_CLS.ps_roi_pool, 10),
+    Workload("ps_roi_pool light-head", LIGHT_HEAD.ps_roi_pool, 5),
+    Workload("ps_roi_align rfcn-cls", RFCN_CLS.ps_roi_align, 10),
+    Workload("ps_roi_align rfcn-cls, adaptive", replace(RFCN_CLS, ratio=-1).ps_roi_align, 10),
+    Workload("ps_roi_align light-head", LIGHT_HEAD.ps_roi_align, 5),
+    Workload("ps_roi_align light-head, adaptive", replace(LIGHT_HEAD, ratio=-1).ps_roi_align, 5),
 ]
 
 # Other uses in real detectors, by which a strategy can earn its place.

@@ -7,13 +7,13 @@ from pathlib import Path
 from ortops._schema import Port, Schema, describe
 
 DOCS = Path(__file__).parent
-PAGES = [DOCS / "operators.md", DOCS / "openmmlab.md"]
+PAGES = [DOCS / "operators.md", DOCS / "openmmlab.md", DOCS / "suppression.md"]
 GENERATED = re.compile(r"<!-- schema (\w+) -->\n.*?<!-- end -->", re.S)
 
 
 def port_row(kind: str, port: Port) -> str:
     notes = ["optional"] * port.optional + ["one or more"] * port.variadic
-    notes += [port.type] * port.type.startswith("int")
+    notes.append(" or ".join(dtype.name.lower() for dtype in port.dtypes))
     shape = f"`[{','.join(port.dimensions).replace('*', 'i')}]`" if port.dimensions else ""
     return f"| {kind} `{port.name}` | {', '.join(filter(None, [shape, *notes]))} | {port.doc} |"
 

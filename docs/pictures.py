@@ -115,6 +115,19 @@ def openmmlab() -> Figure:
     return figure
 
 
+def angles() -> Figure:
+    figure, axes = panels(
+        "Counter-clockwise: the poolers", "Clockwise: nms_rotated, rotated_feature_align"
+    )
+    for axis, degrees in zip(axes, (30, -30), strict=True):
+        outline(axis, 5.5, 4, 9, 3, degrees)
+        tip = 5.5 + 4.5 * np.cos(np.radians(degrees)), 4 - 4.5 * np.sin(np.radians(degrees))
+        axis.plot([5.5, 10], [4, 4], ":", color="0.4")
+        axis.annotate("", tip, (5.5, 4), arrowprops={"arrowstyle": "->", "color": "C0"})
+        axis.text(7.3, 4 - degrees / 75, "+30°", color="C0", va="center")
+    return figure
+
+
 def draw_all(folder: Path) -> None:
-    for draw in (corner_pool, roi_pool, rroi_align, deformable_psroi_pool, openmmlab):
+    for draw in (corner_pool, roi_pool, rroi_align, deformable_psroi_pool, openmmlab, angles):
         draw().savefig(folder / f"{draw.__name__}.png", dpi=90)

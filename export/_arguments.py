@@ -47,12 +47,12 @@ def pair_list(size: Size, name: str) -> list[int]:
     return [height, width]
 
 
-def _check(tensor: Tensor, name: str, rank: int) -> None:
+def _check(tensor: Tensor, name: str, rank: int | None) -> None:
     if not isinstance(tensor, Tensor):
         raise TypeError(f"{name} is a {type(tensor).__name__}, but must be a tensor")
     if not tensor.is_floating_point():
         raise TypeError(f"{name} is {tensor.dtype}, but must be floating-point")
-    if tensor.dim() != rank:
+    if rank is not None and tensor.dim() != rank:
         raise ValueError(f"{name} has {tensor.dim()} dimensions, but must have {rank}")
 
 
@@ -68,7 +68,7 @@ def features(tensor: Tensor, name: str = "input", rank: int = 4) -> Tensor:
     return tensor.float() if tensor.dtype == torch.bfloat16 else tensor
 
 
-def geometry(tensor: Tensor, name: str, rank: int, beside: Tensor) -> Tensor:
+def geometry(tensor: Tensor, name: str, rank: int | None, beside: Tensor) -> Tensor:
     """Boxes or offsets, in the type of the features `beside`, but never narrowed to float16."""
     if not torch.jit.is_scripting():
         _check(tensor, name, rank)

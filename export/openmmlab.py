@@ -20,6 +20,9 @@ _DEFORM_ROI_POOL = define(
     pooled_height="output_size[0]",
     pooled_width="output_size[1]",
 )
+_ROTATED_FEATURE_ALIGN = define(
+    "MMCVRotatedFeatureAlign", "rotated_feature_align", X="features", boxes="best_rbboxes"
+)
 
 
 # mmrotate's configs use these.
@@ -108,6 +111,28 @@ def deform_roi_pool(
         gamma=gamma,
     )
     return cast(pooled, input.dtype)
+
+
+@fx_leaf
+def rotated_feature_align(
+    features: Tensor, best_rbboxes: Tensor, spatial_scale: float = 1 / 8, points: int = 1
+) -> Tensor:
+    """R3Det's refinement of features. Exports as `mmcv::MMCVRotatedFeatureAlign`.
+
+    Args:
+        features: [N, C, H, W].
+        best_rbboxes: A box for each pixel, as [N, H, W, 5], [N, H * W, 5] or [N * H * W, 5] of
+            (cy, cx, w, h, radians). As in mmcv the row comes first, and angles turn clockwise.
+        spatial_scale: Pixels of `features` for each unit of the boxes.
+        points: 1 samples each box at its centre; 5, at its corners too.
+
+    Returns:
+        [N, C, H, W]: each pixel plus the samples of its box.
+    """
+    x = _arguments.features(features, "features")
+    boxes = _arguments.geometry(best_rbboxes, "best_rbboxes", None, x)
+    refined = _ROTATED_FEATURE_ALIGN(x, boxes, spatial_scale=spatial_scale, points=points)
+    return cast(refined, features.dtype)
 
 
 class RoIAlignRotated(SettingsModule):

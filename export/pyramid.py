@@ -1,6 +1,5 @@
 """The pyramid poolers as modules, with the interface of torchvision's."""
 
-import math
 from typing import Any
 
 import torch
@@ -30,6 +29,18 @@ def _plain(size: int) -> int:
     return size
 
 
+def _nearest_power_of_two(side: int, whole: int) -> float:
+    """To side / whole. Under dynamo they stay symbols, which can be compared but not divided."""
+    if side <= 0 or whole <= 0:
+        raise ValueError("a map or an image has no rows, so the scales cannot be inferred")
+    scale = 1.0
+    while 2 * side * side < whole * whole:
+        side, scale = 2 * side, scale / 2
+    while side * side > 2 * whole * whole:
+        whole, scale = 2 * whole, scale * 2
+    return scale
+
+
 @fx_leaf
 def _named_maps(x: dict[str, Tensor], names: Names) -> list[Tensor]:
     maps: list[Tensor] = []
@@ -47,7 +58,7 @@ def _inferred_scales(maps: list[Tensor], image_shapes: list[tuple[int, int]]) ->
     if len(image_shapes) == 0:
         raise ValueError("image_shapes is empty, but must have a size for each image")
     height = max([_plain(shape[0]) for shape in image_shapes])
-    return [2.0 ** round(math.log(_plain(x.shape[-2]) / height, 2)) for x in maps]
+    return [_nearest_power_of_two(_plain(x.shape[-2]), height) for x in maps]
 
 
 class _Pyramid(SettingsModule):
@@ -109,6 +120,22 @@ class MultiScaleRoIAlign(_Pyramid, _Original):  # type: ignore[misc]
             canonical_scale=self.canonical_scale,
             canonical_level=self.canonical_level,
         )
+
+
+def pool_for_torchvision(
+    self: Any, x: dict[str, Tensor], boxes: list[Tensor], image_shapes: list[tuple[int, int]]
+) -> Tensor:
+    """A `forward` for torchvision's own class, which leaves the module as it is."""
+    maps, scales = _named_maps(x, self.featmap_names), self.scales
+    return multi_scale_roi_align(
+        maps,
+        boxes,
+        self.output_size,
+        _inferred_scales(maps, image_shapes) if scales is None else scales,
+        self.sampling_ratio,
+        canonical_scale=float(self.canonical_scale),
+        canonical_level=self.canonical_level,
+    )
 
 
 class MultiScaleRoIAlignRotated(_Pyramid):

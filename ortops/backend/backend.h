@@ -18,6 +18,9 @@ class Backend {
                         Context& context) const = 0;
   virtual void roi_pool_backward(const RoiPoolJob& job, const Tensor& dy, const Tensor& dx,
                                  Context& context) const = 0;
+  virtual void ps_roi_pool(const RoiPoolJob& job, const Tensor& y, Context& context) const = 0;
+  virtual void ps_roi_pool_backward(const RoiPoolJob& job, const Tensor& dy, const Tensor& dx,
+                                    Context& context) const = 0;
 
   virtual void sample(const SampleJob& job, Reduction reduction, const Tensor& y,
                       const Tensor& counts, Context& context) const = 0;
@@ -26,6 +29,8 @@ class Backend {
                                     Context& context) const = 0;
   virtual void feature_align(const FeatureAlignJob& job, const Tensor& y,
                              Context& context) const = 0;
+  virtual void feature_align_backward(const FeatureAlignJob& job, const Tensor& dy,
+                                      const Tensor& dx, Context& context) const = 0;
 
   // A device need not have this one.
   virtual Selection suppress(const SuppressionJob& job, Context& context) const;

@@ -1,10 +1,12 @@
 // The work that operators hand to a back end, already validated.
 #pragma once
 
+#include <optional>
 #include <vector>
 
 #include "core/tensor.h"
 #include "geometry/bin_start.h"
+#include "geometry/overlap.h"
 #include "geometry/pixel_boxes.h"
 #include "geometry/pyramid.h"
 #include "geometry/scan.h"
@@ -34,22 +36,30 @@ struct FeatureAlignJob {
   Tensor boxes;
 };
 
+// Only the boxes of one group affect each other. Scores are [images, classes, boxes], with a group
+// for each class of each image; or [boxes], with one for each label.
 struct SuppressionJob {
-  enum class Kind { kGreedy, kSoft, kRotated, kMatch } kind;
+  enum class Outcome { kKept, kPairs, kLowered };
+  // How kLowered lowers a score.
+  enum class Decay { kNaive, kLinear, kGaussian };
+
+  BoxLayout layout = BoxLayout::kCorners;
+  Outcome outcome = Outcome::kKept;
   float iou_threshold = 0;
-  float score_threshold = 0;
+  std::optional<float> score_threshold = {};
   float offset = 0;
-  // How kSoft lowers a score.
-  enum class Decay { kNaive, kLinear, kGaussian } decay = Decay::kNaive;
+  int64_t most_kept = INT64_MAX;  // Of each class.
+  bool nan_is_best = false;       // Or else that score is the worst.
+  Decay decay = Decay::kNaive;
   float sigma = 0;
   Tensor boxes = {};
   Tensor scores = {};
+  Tensor labels = {};  // May be absent.
 };
 
-// The rows of each output, end to end.
 struct Selection {
-  std::vector<int64_t> indices;
-  std::vector<float> scored_boxes = {};  // For kSoft: x1, y1, x2, y2, score.
+  std::vector<int64_t> indices;  // Their rows, end to end.
+  std::vector<float> lowered_scores = {};
 };
 
 template <class T>

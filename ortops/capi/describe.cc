@@ -60,10 +60,11 @@ std::string json(const Attribute& attribute) {
 }
 
 std::string json(const Port& port) {
-  constexpr const char* kTypes[] = {"feature", "geometry", "int32", "int64"};
+  constexpr const char* kTypes[] = {"feature", "geometry", "listed"};
   return Object()
       .add("name", port.name)
       .add("type", kTypes[int(port.type)])
+      .add("dtypes", port.dtypes)
       .add("dimensions", port.dimensions)
       .add("doc", port.doc)
       .add("optional", port.arity == Arity::kOptional)

@@ -12,7 +12,7 @@ namespace ortops::capi {
 
 constexpr std::array kStrategyNames = {"threads",    "shared_block", "divided_regions", "ring",
                                        "streaming",  "in_place",     "merged_taps",     "long_bins",
-                                       "bin_by_bin", "squares"};
+                                       "bin_by_bin", "squares",      "few_kept"};
 static_assert(kStrategyNames.size() == size_t(cpu::Strategy::kCount));
 
 std::vector<std::pair<const char*, double*>> named_costs(cpu::CostModel& model);

@@ -83,6 +83,12 @@ ORTOPS_INLINE T saturated(T value) {
 ORTOPS_INLINE int64_t ceil_div(int64_t a, int64_t b) { return (a + b - 1) / b; }
 ORTOPS_INLINE int64_t round_up(int64_t a, int64_t b) { return ceil_div(a, b) * b; }
 
+ORTOPS_INLINE int bit_width(uint64_t value) {
+  int bits = 0;
+  for (; value != 0; value >>= 1) ++bits;
+  return bits;
+}
+
 template <class To, class From>
 ORTOPS_INLINE To same_bits(From from) {
   static_assert(sizeof(To) == sizeof(From));

@@ -38,6 +38,7 @@ enum class Strategy {
   kLongBins,
   kBinByBin,
   kSquares,
+  kFewKept,
   kCount
 };
 

@@ -12,10 +12,15 @@ struct CpuBackend final : Backend {
                      Context&) const override;
   void roi_pool(const RoiPoolJob&, const Tensor&, const Tensor&, Context&) const override;
   void roi_pool_backward(const RoiPoolJob&, const Tensor&, const Tensor&, Context&) const override;
+  void ps_roi_pool(const RoiPoolJob&, const Tensor&, Context&) const override;
+  void ps_roi_pool_backward(const RoiPoolJob&, const Tensor&, const Tensor&,
+                            Context&) const override;
   void sample(const SampleJob&, Reduction, const Tensor&, const Tensor&, Context&) const override;
   void sample_mean_backward(const SampleJob&, const Tensor&, const Tensors&, const Tensor&,
                             Context&) const override;
   void feature_align(const FeatureAlignJob&, const Tensor&, Context&) const override;
+  void feature_align_backward(const FeatureAlignJob&, const Tensor&, const Tensor&,
+                              Context&) const override;
   Selection suppress(const SuppressionJob&, Context&) const override;
 };
 // NOLINTEND(readability-named-parameter)

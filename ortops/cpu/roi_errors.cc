@@ -31,9 +31,6 @@ void reject_box(RoiFault fault, const char* name, const Tensor& boxes, int64_t r
     fields += concatenate(column == 0 ? "" : ", ", field(column));
   }
   if (fault == RoiFault::kNotFinite) fail(label, " is (", fields, "), but must be finite");
-  if (fault == RoiFault::kTooFar) {
-    fail(label, " is (", fields, "), which has a coordinate or side beyond the limit of 2^30");
-  }
   fail(label, " is (", fields, "), which needs more than the limit of 2^26 sample points");
 }
 

@@ -11,17 +11,12 @@ namespace ortops::cpu {
 
 // For boxes that have no batch index.
 template <class T>
-void check_boxes(const Tensor& boxes, bool limits_coordinates) {
+void check_boxes(const Tensor& boxes) {
   const int64_t columns = boxes.shape.back();
   const Reals<T> values = reals<T>(boxes);
   for (int64_t row = 0, rows = boxes.size() / columns; row < rows; ++row) {
     const Box<T> box = read_box(values, row * columns, columns == 5);
     if (box.fault != RoiFault::kNone) reject_box(box.fault, "boxes", boxes, row, 0);
-    for (const T length : box.lengths) {
-      if (limits_coordinates && magnitude(length) > T(kMaxCoordinate)) {
-        reject_box(RoiFault::kTooFar, "boxes", boxes, row, 0);
-      }
-    }
   }
 }
 

@@ -10,36 +10,74 @@ struct FeatureAlignArguments {
   Tasks tasks;
   FeatureAlign sampling;
   MapLayout layout;
-  const S* x;
   Reals<Compute<S>> boxes;
-  S* y;
+  const S* x = nullptr;
+  S* y = nullptr;
+  const S* dy = nullptr;
+  Compute<S>* dx = nullptr;
 };
+
+template <class S, class E>
+__device__ __forceinline__ Planes<E> planes_of(const FeatureAlignArguments<S>& job,
+                                               const Task& task, E* tensor) {
+  const MapLayout& layout = job.layout;
+  return {tensor + layout.offset(task.roi, task.first_channel, 0), layout.width,
+          layout.pixel_stride, layout.channel_stride};
+}
+
+// Calls tap(row, column, weight) for the thread's pixel and its samples, unless its box is refused.
+template <class S, class Tap>
+__device__ __forceinline__ bool for_each_pixel_tap(const FeatureAlignArguments<S>& job,
+                                                   const Task& task, const Tap& tap) {
+  using T = Compute<S>;
+  const int64_t first = (task.roi * job.tasks.bins + task.bin) * 5;
+  if (read_box(job.boxes, first, true).fault != RoiFault::kNone) return false;
+  const PixelBox<T> box = pixel_box<T>(
+      job.sampling, [&](int column) { return job.boxes[first + column]; },
+      [](T cx, T cy, T radians) { return placement(cx, cy, radians); });
+  const MapAxes<T> map = map_axes<T>(job.layout, job.sampling.border);
+  tap(0, task.bin, 1);
+  for (int32_t index = 0; index < job.sampling.points; ++index) {
+    const Point<T> point = box.point(index);
+    if (map.contain(point)) Corners<T>(map, point).emit(tap);
+  }
+  return true;
+}
 
 template <class S>
 __global__ void __launch_bounds__(kBlock) add_box_samples(FeatureAlignArguments<S> job) {
   using T = Compute<S>;
   const Task task = job.tasks.own();
   if (task.channels == 0) return;
-  const int64_t first = (task.roi * job.tasks.bins + task.bin) * 5;
-  if (read_box(job.boxes, first, true).fault != RoiFault::kNone) {
-    return write(job.y, job.tasks, task, [](int) { return NAN; });
-  }
-  const PixelBox<T> box = pixel_box<T>(
-      job.sampling, [&](int column) { return job.boxes[first + column]; },
-      [](T cx, T cy, T radians) { return placement(cx, cy, radians); });
-
-  const MapLayout& layout = job.layout;
-  const MapAxes<T> map = map_axes<T>(layout, job.sampling.border);
-  const Planes<const S> planes{job.x + layout.offset(task.roi, task.first_channel, 0), layout.width,
-                               layout.pixel_stride, layout.channel_stride};
   T sums[kChannels] = {};
-  const auto tap = adding_to(sums, planes, task);
-  tap(0, task.bin, 1);
-  for (int32_t index = 0; index < job.sampling.points; ++index) {
-    const Point<T> point = box.point(index);
-    if (map.contain(point)) Corners<T>(map, point).emit(tap);
-  }
-  write(job.y, job.tasks, task, [&](int k) { return sums[k]; });
+  const Planes<const S> planes = planes_of(job, task, job.x);
+  const bool valid = for_each_pixel_tap(job, task, [&](int32_t row, int32_t column, T weight) {
+    gather(sums, weight, planes, row, column, task);
+  });
+  write(job.y, job.tasks, task, [&](int k) { return valid ? sums[k] : T(NAN); });
+}
+
+template <class S>
+__global__ void __launch_bounds__(kBlock) scatter_to_box_samples(FeatureAlignArguments<S> job) {
+  using T = Compute<S>;
+  const Task task = job.tasks.own();
+  if (task.channels == 0) return;
+  T shares[kChannels] = {};
+  for_each_channel(task,
+                   [&](int k) { shares[k] = widen(job.dy[task.output + k * job.tasks.bins]); });
+  const Planes<T> planes = planes_of(job, task, job.dx);
+  for_each_pixel_tap(job, task, [&](int32_t row, int32_t column, T weight) {
+    scatter(shares, weight, planes, row, column, task);
+  });
+}
+
+template <class S>
+FeatureAlignArguments<S> arguments_of(const FeatureAlignJob& job) {
+  const Shape& shape = job.features.shape;
+  return {{shape[0], shape[1], shape[2] * shape[3]},
+          job.sampling,
+          map_layout(job.features),
+          reals<Compute<S>>(job.boxes)};
 }
 
 }  // namespace
@@ -48,14 +86,23 @@ void CudaBackend::feature_align(const FeatureAlignJob& job, const Tensor& y,
                                 Context& context) const {
   with_float_type(y.dtype, [&](auto element) {
     using S = decltype(element);
-    const Tasks tasks{y.shape[0], y.shape[1], y.shape[2] * y.shape[3]};
-    const FeatureAlignArguments<S> arguments{tasks,
-                                             job.sampling,
-                                             map_layout(job.features),
-                                             job.features.as<S>(),
-                                             reals<Compute<S>>(job.boxes),
-                                             y.as<S>()};
+    FeatureAlignArguments<S> arguments = arguments_of<S>(job);
+    arguments.x = job.features.as<S>();
+    arguments.y = y.as<S>();
     launch_tasks(add_box_samples<S>, arguments, context);
+  });
+}
+
+void CudaBackend::feature_align_backward(const FeatureAlignJob& job, const Tensor& dy,
+                                         const Tensor& dx, Context& context) const {
+  if (dx.size() == 0) return;
+  fill_with_zeros(dx, context);
+  with_float_type(dy.dtype, [&](auto element) {
+    using S = decltype(element);
+    FeatureAlignArguments<S> arguments = arguments_of<S>(job);
+    arguments.dy = dy.as<S>();
+    arguments.dx = dx.as<Compute<S>>();
+    launch_tasks(scatter_to_box_samples<S>, arguments, context);
   });
 }
 

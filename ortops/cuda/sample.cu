@@ -31,6 +31,7 @@ template <class S, class T = Compute<S>>
 class Bin {
   struct Placed {
     CheckedGrid<T> grid;
+    MapAxes<T> map;
     int32_t level;
     int64_t first_channel;
   };
@@ -42,15 +43,16 @@ class Bin {
       const int32_t level = pyramid_level(job.level_rule, job.rois, row, job.sampling.rotated());
       const Level<S>& own = job.levels[level];
       return Placed{checked_grid(job.sampling, job.rois, row, T(own.scale), own.layout.images),
-                    level, roi % job.sampling.classes * job.tasks.channels};
+                    map_axes<T>(own.layout, job.sampling.border), level,
+                    roi % job.sampling.classes * job.tasks.channels};
     });
   }
 
   __device__ __forceinline__ Bin(const SampleArguments<S>& job, const Task& own,
                                  const Placed& placed)
-      : task(own), grid(placed.grid), level(&job.levels[placed.level]), job_(job) {
+      : task(own), grid(placed.grid), level(&job.levels[placed.level]), map(placed.map), job_(job) {
     const Sampling& sampling = job.sampling;
-    map = map_axes<T>(level->layout, sampling.border);
+
     const int32_t i = task.bin / sampling.pooled_w;
     const int32_t j = task.bin % sampling.pooled_w;
     const int64_t group = sampling.groups() > 1 ? sampling.group(i, j) : 0;
@@ -101,16 +103,18 @@ class Bin {
         task, [&](int k) { shares[k] = widen(job_.dy[task.output + k * job_.tasks.bins]) * own; });
   }
 
-  template <class Sum>
-  __device__ __forceinline__ void gather(const MapAxes<T>& axes, Sum (&sums)[kChannels]) const {
+  template <bool kRotated, class Sum>
+  __device__ __forceinline__ void sum(const MapAxes<T>& axes, Sum (&sums)[kChannels]) const {
     const Planes<const S> values = planes(level->x);
-    for_each_tap<Sum>(job_.sampling.rotated(), grid, start, axes, adding_to(sums, values, task));
+    for_each_tap<Sum, kRotated>(grid, start, axes, [&](int32_t row, int32_t column, Sum weight) {
+      gather(sums, weight, values, row, column, task);
+    });
   }
 
   Task task;
   const CheckedGrid<T>& grid;
   const Level<S>* level;
-  MapAxes<T> map;
+  const MapAxes<T>& map;
   BinStart<T> start;
   int64_t x_offset = 0;  // Its index; that of y is one grid of parts further.
 
@@ -119,9 +123,18 @@ class Bin {
   int64_t first_plane_;
 };
 
-// The 1 in the launch bounds keeps the compiler from spilling registers to gain occupancy.
-template <class S, class Sum>
-__global__ void __launch_bounds__(kBlock, 1)
+// Blocks that a multiprocessor is to hold. Four leave a thread 64 registers, with which Blackwell
+// would spill; and 1 keeps the compiler from spilling to gain occupancy.
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 1000
+constexpr int kUsualResident = 3;
+#else
+constexpr int kUsualResident = 4;
+#endif
+template <class Sum, bool kRotated>
+constexpr int kResident = std::is_same_v<Sum, float> && !kRotated ? kUsualResident : 1;
+
+template <class S, class Sum, bool kRotated>
+__global__ void __launch_bounds__(kBlock, kResident<Sum, kRotated>)
     gather_means(const __grid_constant__ SampleArguments<S> job) {
   using T = Compute<S>;
   const Bin<S> bin(job);
@@ -131,10 +144,10 @@ __global__ void __launch_bounds__(kBlock, 1)
     write(job.counts, job.tasks, bin.task, [&](int) { return kept; });
   }
   if (bin.refused()) return write(job.y, job.tasks, bin.task, [](int) { return NAN; });
+  const T factor = bin.factor() + bin.start.seed;
   Sum sums[kChannels] = {};
-  bin.gather(bin.map, sums);
-  const T factor = bin.factor();
-  write(job.y, job.tasks, bin.task, [&](int k) { return (bin.start.seed + sums[k]) * factor; });
+  bin.template sum<kRotated>(bin.map, sums);
+  write(job.y, job.tasks, bin.task, [&](int k) { return sums[k] * factor; });
 }
 
 template <class S>
@@ -149,15 +162,17 @@ __global__ void __launch_bounds__(kBlock, 1)
   for_each_channel(bin.task, [&](int k) { best[k] = max_seed<T>(false); });
   const int32_t kept = for_each_sample(bin.grid, bin.start, bin.map, [&](Point<T> point) {
     T values[kChannels] = {};
-    Corners<T>(bin.map, point).emit(adding_to(values, planes, bin.task));
+    Corners<T>(bin.map, point).emit([&](int32_t row, int32_t column, T weight) {
+      gather(values, weight, planes, row, column, bin.task);
+    });
     for_each_channel(bin.task, [&](int k) { best[k] = greater(best[k], values[k]); });
   });
   const T seed = max_seed<T>(kept < bin.grid.samples());
   write(job.y, job.tasks, bin.task, [&](int k) { return greater(seed, best[k]); });
 }
 
-template <class S, class Sum>
-__global__ void __launch_bounds__(kBlock, 1)
+template <class S, class Sum, bool kRotated>
+__global__ void __launch_bounds__(kBlock, kResident<Sum, kRotated>)
     scatter_to_maps(const __grid_constant__ SampleArguments<S> job) {
   using T = Compute<S>;
   const Bin<S> bin(job);
@@ -165,13 +180,10 @@ __global__ void __launch_bounds__(kBlock, 1)
   T shares[kChannels] = {};
   bin.read_shares(shares);
   const Planes<T> planes = bin.planes(bin.level->dx);
-  for_each_tap<Sum>(job.sampling.rotated(), bin.grid, bin.start, bin.map,
-                    [&](int32_t row, int32_t column, Sum weight) {
-                      T* pixel = planes.pixel(row, column);
-                      for_each_channel(bin.task, [&](int k) {
-                        atomicAdd(pixel + k * planes.channel_stride, T(weight) * shares[k]);
-                      });
-                    });
+  for_each_tap<Sum, kRotated>(bin.grid, bin.start, bin.map,
+                              [&](int32_t row, int32_t column, Sum weight) {
+                                scatter(shares, T(weight), planes, row, column, bin.task);
+                              });
 }
 
 template <class S, class Sum>
@@ -187,7 +199,7 @@ __global__ void __launch_bounds__(kBlock, 1)
     const MapAxes<T> sloped{axis == 0 ? bin.map.x.derivative(on_pixels) : bin.map.x,
                             axis == 1 ? bin.map.y.derivative(on_pixels) : bin.map.y};
     Sum slopes[kChannels] = {};
-    bin.gather(sloped, slopes);
+    bin.template sum<false>(sloped, slopes);
     T sum = 0;
     for_each_channel(bin.task, [&](int k) { sum += T(slopes[k]) * shares[k]; });
     atomicAdd(job.offset_gradient + bin.x_offset + axis * job.sampling.parts(),
@@ -204,6 +216,12 @@ void launch_sums(void (*for_short)(SampleArguments<S>), void (*for_long)(SampleA
   launch_tasks(for_short, arguments, context);
   if (for_long != for_short && (side == 0 || side * side > kShortBin))
     launch_tasks(for_long, arguments, context);
+}
+
+// Upright and rotated boxes have kernels of their own, for the same reason.
+template <class Launch>
+void with_rotation(const Sampling& sampling, const Launch& launch) {
+  sampling.rotated() ? launch(std::true_type{}) : launch(std::false_type{});
 }
 
 template <class S>
@@ -234,7 +252,10 @@ void CudaBackend::sample(const SampleJob& job, Reduction reduction, const Tensor
     arguments.y = y.as<S>();
     arguments.counts = counts.as<S>();
     if (reduction == Reduction::kMax) return launch_tasks(gather_maxima<S>, arguments, context);
-    launch_sums(gather_means<S, Compute<S>>, gather_means<S, double>, arguments, context);
+    with_rotation(job.sampling, [&](auto rotated) {
+      launch_sums(gather_means<S, Compute<S>, rotated>, gather_means<S, double, rotated>, arguments,
+                  context);
+    });
   });
 }
 
@@ -252,7 +273,10 @@ void CudaBackend::sample_mean_backward(const SampleJob& job, const Tensor& dy,
     for (size_t level = 0; level < map_gradients.size(); ++level) {
       arguments.levels[level].dx = map_gradients[level].as<Compute<S>>();
     }
-    launch_sums(scatter_to_maps<S, Compute<S>>, scatter_to_maps<S, double>, arguments, context);
+    with_rotation(job.sampling, [&](auto rotated) {
+      launch_sums(scatter_to_maps<S, Compute<S>, rotated>, scatter_to_maps<S, double, rotated>,
+                  arguments, context);
+    });
     if (!offset_gradient.present() || !job.offsets.present()) return;
     launch_sums(scatter_to_offsets<S, Compute<S>>, scatter_to_offsets<S, double>, arguments,
                 context);

@@ -105,11 +105,10 @@ class AxisWalk {
 };
 
 // Calls tap(row, column, weight).
-template <class Sum, class T, class Tap>
-__device__ __forceinline__ void for_each_tap(bool rotated, const RoiGrid<T>& grid,
-                                             BinStart<T> start, const MapAxes<T>& map,
-                                             const Tap& tap) {
-  if (!rotated) {
+template <class Sum, bool kRotated, class T, class Tap>
+__device__ __forceinline__ void for_each_tap(const RoiGrid<T>& grid, BinStart<T> start,
+                                             const MapAxes<T>& map, const Tap& tap) {
+  if constexpr (!kRotated) {
     for (AxisWalk<T, Sum> rows(grid.v, start.v, map.y); rows.next();) {
       for (AxisWalk<T, Sum> columns(grid.u, start.u, map.x); columns.next();) {
         tap(rows.pixel, columns.pixel, rows.weight * columns.weight);
@@ -149,17 +148,27 @@ struct Planes {
   }
 };
 
-// A tap that adds its weighted pixel to each channel's sum.
+// Adds a weighted pixel to each channel's sum. It is no closure, because nvcc 13.0 takes the map
+// for local memory if one holds a pointer to it beside a reference to the sums.
 template <class S, class Sum>
-__device__ __forceinline__ auto adding_to(Sum (&sums)[kChannels], const Planes<const S>& planes,
-                                          const Task& task) {
-  return [&sums, planes, task](int32_t row, int32_t column, Sum weight) {
-    const S* values = planes.pixel(row, column);
-    for_each_channel(task, [&](int k) {
-      using std::fma;
-      sums[k] = fma(weight, Sum(widen(values[k * planes.channel_stride])), sums[k]);
-    });
-  };
+__device__ __forceinline__ void gather(Sum (&sums)[kChannels], Sum weight,
+                                       const Planes<const S>& planes, int32_t row, int32_t column,
+                                       const Task& task) {
+  const S* values = planes.pixel(row, column);
+  for_each_channel(task, [&](int k) {
+    using std::fma;
+    sums[k] = fma(weight, Sum(widen(values[k * planes.channel_stride])), sums[k]);
+  });
+}
+
+// Its transpose, which adds each channel's weighted share to a pixel.
+template <class T>
+__device__ __forceinline__ void scatter(const T (&shares)[kChannels], T weight,
+                                        const Planes<T>& planes, int32_t row, int32_t column,
+                                        const Task& task) {
+  T* pixel = planes.pixel(row, column);
+  for_each_channel(
+      task, [&](int k) { atomicAdd(pixel + k * planes.channel_stride, weight * shares[k]); });
 }
 
 }  // namespace ortops::cuda

@@ -1,80 +1,73 @@
-// Intersection over union, for upright and for rotated boxes.
+// Intersection over union, for upright and for rotated boxes. A box that is not finite has an IoU
+// of 0 with every other.
 #pragma once
 
 #include <algorithm>
 #include <array>
 #include <cmath>
-#include <limits>
 
-#include "geometry/sampling.h"
+#include "geometry/envelope.h"
+#include "geometry/roi_grid.h"
+#include "geometry/upright.h"
 
 namespace ortops {
 
-// An upright rectangle around a box, and the box's own area. Two boxes share no more than their
-// envelopes do, and have an IoU of exactly 0 if those do not touch.
-struct Envelope {
-  float left;
-  float top;
-  float right;
-  float bottom;
-  float area;
-};
-
-constexpr float kInfinity = std::numeric_limits<float>::infinity();
-// Passes every test.
-constexpr Envelope kEverywhere{-kInfinity, -kInfinity, kInfinity, kInfinity, -FLT_MAX};
-
-// Rounds outwards. A box with no area, or an inverted one, can give 0/0 with one anywhere, and a
-// denormal area is inexact.
-inline Envelope envelope_of(double left, double top, double right, double bottom, double area) {
-  if (area < 1e-30 || right < left) return kEverywhere;
-  const auto above = [](double edge) { return float(edge + std::abs(edge) * FLT_EPSILON); };
-  return {-above(-left), -above(-top), above(right), above(bottom), float(area)};
-}
-
-// In float32, as the original kernels are, since a threshold can fall on a rounded value.
+template <class T>
 class UprightBox {
  public:
-  // `corners` are x1, y1, x2, y2, and are never reordered. `offset` is added to every side.
-  UprightBox(const float* corners, float offset)
-      : x1_(corners[0]),
-        y1_(corners[1]),
-        x2_(corners[2]),
-        y2_(corners[3]),
-        offset_(offset),
-        area_((x2_ - x1_ + offset) * (y2_ - y1_ + offset)) {}
+  using Real = T;
+
+  UprightBox(const Reals<T>& boxes, int64_t row, BoxLayout layout, float offset) : offset_(offset) {
+    const Box<T> box = read_box(boxes, row * 4, false);
+    const auto [a, b, c, d] = box.lengths;
+    corners_ = upright_of<T>(layout, {a, b}, {c, d}, offset_);
+    finite_ = box.fault == RoiFault::kNone;
+  }
+
+  // Its IoU with any box is 0, or else 0/0 or the like, wherever that box lies.
+  bool is_degenerate() const { return finite_ && !is_proper(); }
 
   Envelope envelope() const {
-    return envelope_of(x1_, y1_, double{x2_} + offset_, double{y2_} + offset_, area_);
+    if (!is_proper()) return kNowhere;
+    const auto [low, high, area] = corners_;
+    const T added = offset_ * (1 + FLT_EPSILON);
+    return envelope_of(low.x, low.y, high.x + added, high.y + added, area);
   }
 
   float iou(const UprightBox& other) const {
-    const float width = std::min(x2_, other.x2_) - std::max(x1_, other.x1_) + offset_;
-    const float height = std::min(y2_, other.y2_) - std::max(y1_, other.y1_) + offset_;
-    const float shared = std::max(width, 0.0F) * std::max(height, 0.0F);
-    return shared / (area_ + other.area_ - shared);
+    return finite_ && other.finite_ ? float(upright_iou(corners_, other.corners_, offset_)) : 0;
   }
 
  private:
-  float x1_;
-  float y1_;
-  float x2_;
-  float y2_;
-  float offset_;
-  float area_;
+  bool is_proper() const {
+    return corners_.area > 0 && is_finite(corners_.area) &&
+           corners_.high.x - corners_.low.x + offset_ > 0;
+  }
+
+  Upright<T> corners_;
+  T offset_;
+  bool finite_;
 };
 
 // One box is moved into the other's frame and clipped to its sides. That needs no intersections of
 // nearly parallel lines, and in double it holds for thin boxes and for those far from the origin.
 class RotatedBox {
  public:
-  // `fields` are cx, cy, w, h, radians.
-  explicit RotatedBox(const float* fields)
-      : frame_(placement<double>(fields[0], fields[1], -fields[4])),
-        half_{std::abs(fields[2]) / 2.0, std::abs(fields[3]) / 2.0},
-        area_(double{fields[2]} * fields[3]) {}
+  using Real = float;
+
+  RotatedBox(const Reals<float>& boxes, int64_t row, BoxLayout /*layout*/, float /*offset*/) {
+    const Box<float> box = read_box(boxes, row * 5, true);
+    if (box.fault != RoiFault::kNone) return;
+    const auto [cx, cy, w, h] = box.lengths;
+    frame_ = placement<double>(cx, cy, -box.angle);
+    half_ = {std::abs(w) / 2.0, std::abs(h) / 2.0};
+    area_ = double{w} * h;
+  }
+
+  static bool is_degenerate() { return false; }
 
   Envelope envelope() const {
+    if (area_ <= 0) return kNowhere;
     const double x = std::abs(half_.x * frame_.cos) + std::abs(half_.y * frame_.sin);
     const double y = std::abs(half_.x * frame_.sin) + std::abs(half_.y * frame_.cos);
     return envelope_of(frame_.cx - x, frame_.cy - y, frame_.cx + x, frame_.cy + y, area_);
@@ -82,7 +75,7 @@ class RotatedBox {
 
   float iou(const RotatedBox& other) const {
     if (area_ <= 0 || other.area_ <= 0) return 0;
-    Polygon polygon = corners_of(other);
+    Polygon polygon = polygon_of(other);
     // Each quarter turn brings another side to the right.
     for (int side = 0; side < 4 && polygon.size > 0; ++side) {
       polygon = clipped_and_turned(polygon, side % 2 == 0 ? half_.x : half_.y);
@@ -106,7 +99,7 @@ class RotatedBox {
     }
   };
 
-  Polygon corners_of(const RotatedBox& other) const {
+  Polygon polygon_of(const RotatedBox& other) const {
     const Placement<double> into_frame{frame_.cos, -frame_.sin, 0, 0};
     const Point<double> centre =
         into_frame(other.frame_.cx - frame_.cx, other.frame_.cy - frame_.cy);
@@ -137,8 +130,8 @@ class RotatedBox {
   }
 
   Placement<double> frame_;
-  Point<double> half_;
-  double area_;
+  Point<double> half_{};
+  double area_ = 0;
 };
 
 }  // namespace ortops

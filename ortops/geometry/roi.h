@@ -20,9 +20,9 @@ struct Reals {
 };
 
 // Why a row is refused. The CPU raises an error; CUDA, which must not synchronise, writes NaN.
-enum class RoiFault : int32_t { kNone, kNotFinite, kBatchIndex, kTooFar, kTooManySamples };
+enum class RoiFault : int32_t { kNone, kNotFinite, kBatchIndex, kTooManySamples };
 
-// The limit on the sides of a feature map, and on the boxes that are suppressed.
+// The limit on the sides of a feature map.
 constexpr int64_t kMaxCoordinate = int64_t{1} << 30;
 
 template <class T>

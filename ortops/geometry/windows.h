@@ -1,14 +1,23 @@
-// RoIPool's geometry: a RoI becomes one window of whole pixels for each bin.
+// The geometry of RoIPool and PSRoIPool: a RoI becomes one window of whole pixels for each bin.
 #pragma once
 
 #include "geometry/roi.h"
 
 namespace ortops {
 
+// Where a RoI's windows end.
+enum class WindowEnd : int32_t {
+  kAfterCorner,   // Fast R-CNN's: the far corner's pixel is in the box.
+  kBeforeCorner,  // torchvision's R-FCN: it is not, and the map's last row and column never are.
+};
+
 struct RoiPooling {
   int32_t pooled_h;
   int32_t pooled_w;
   float spatial_scale;
+  WindowEnd end = WindowEnd::kAfterCorner;
+
+  ORTOPS_INLINE int64_t bins() const { return int64_t{pooled_h} * pooled_w; }
 };
 
 template <class T>
@@ -27,7 +36,8 @@ struct WindowAxis {
 };
 
 template <class T>
-ORTOPS_INLINE WindowAxis<T> window_axis(T low, T high, T scale, int32_t bins, int64_t size) {
+ORTOPS_INLINE WindowAxis<T> window_axis(T low, T high, T scale, int32_t bins, int64_t size,
+                                        WindowEnd end) {
   constexpr auto kLargest = T(0x1p60);
   T first = low * scale;
   T last = high * scale;
@@ -42,8 +52,9 @@ ORTOPS_INLINE WindowAxis<T> window_axis(T low, T high, T scale, int32_t bins, in
     }
   }
   const auto start = int64_t(rounded(first));
-  const int64_t length = greater<int64_t>(int64_t(rounded(last)) - start + 1, 1);
-  return {start, T(length) / T(bins), size};
+  const int64_t left_out = end == WindowEnd::kBeforeCorner ? 1 : 0;
+  const int64_t length = greater<int64_t>(int64_t(rounded(last)) - start + 1 - left_out, 1);
+  return {start, T(length) / T(bins), greater<int64_t>(size - left_out, 0)};
 }
 
 template <class T>
@@ -61,9 +72,10 @@ ORTOPS_INLINE RoiWindows<T> roi_windows(const RoiPooling& pooling, const Reals<T
   const auto scale = T(pooling.spatial_scale);
   const Box<T> box = read_roi(rois, row, false, images);
   if (box.fault != RoiFault::kNone) return {box.fault, 0, {}, {}};
-  return {RoiFault::kNone, box.image,
-          window_axis(box.lengths[0], box.lengths[2], scale, pooling.pooled_w, width),
-          window_axis(box.lengths[1], box.lengths[3], scale, pooling.pooled_h, height)};
+  return {
+      RoiFault::kNone, box.image,
+      window_axis(box.lengths[0], box.lengths[2], scale, pooling.pooled_w, width, pooling.end),
+      window_axis(box.lengths[1], box.lengths[3], scale, pooling.pooled_h, height, pooling.end)};
 }
 
 }  // namespace ortops

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "core/error.h"
-#include "geometry/roi.h"
+#include "geometry/windows.h"
 #include "schema/operator.h"
 
 namespace ortops {
@@ -55,6 +55,13 @@ inline Attribute aligned_attribute() {
 inline Attribute clockwise_attribute() {
   return flag_attribute("clockwise",
                         "1 makes positive angles turn clockwise as the image is shown.");
+}
+
+inline void check_bins(const RoiPooling& pooling) {
+  if (pooling.bins() > kMaxSize) {
+    fail("pooled_h x pooled_w is ", pooling.pooled_h, " x ", pooling.pooled_w,
+         ", which is more than the limit of 2^26 bins");
+  }
 }
 
 inline void check_map_sides(const Tensor& map) {

@@ -21,10 +21,7 @@ class RoiPool final : public Operator {
     if (has_argmaxes_ && attributes.flag("is_test")) {
       fail("attribute is_test is 1, but must be 0 in a node that has the output argmaxes");
     }
-    if (int64_t{pooling_.pooled_h} * pooling_.pooled_w > kMaxSize) {
-      fail("pooled_h x pooled_w is ", pooling_.pooled_h, " x ", pooling_.pooled_w,
-           ", which is more than the limit of 2^26 bins");
-    }
+    check_bins(pooling_);
   }
 
   std::vector<Shape> infer(const Tensors& inputs) const override {
@@ -58,9 +55,10 @@ Schema roi_pool_schema() {
   schema.domains = {"ortops"};
   schema.inputs = {features_port().with_gradient(), upright_rois_port()};
   schema.outputs = {pooled_port("pooled_h", "pooled_w"), Port{"argmaxes",
-                                                              PortType::kInt32,
+                                                              PortType::kListed,
                                                               {"R", "C", "pooled_h", "pooled_w"},
                                                               "h * W + w of each maximum, or -1."}
+                                                             .of({DType::kInt32})
                                                              .optional()};
   schema.attributes = {
       height_attribute("pooled_h").defaults_to(int64_t{1}),

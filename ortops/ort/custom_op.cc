@@ -68,7 +68,7 @@ OrtCustomOp callbacks() {
   table.GetInputMemoryType = [](Op, size_t) { return MemType::kDefault; };
   table.GetOutputTypeCount = [](Op op) { return ours(op).schema->outputs.size(); };
   table.GetOutputType = [](Op op, size_t index) {
-    return allowed_dtypes(ours(op).schema->outputs[index].type, ours(op).feature_type).front();
+    return allowed_dtypes(ours(op).schema->outputs[index], ours(op).feature_type).front();
   };
   table.GetOutputCharacteristic = [](Op op, size_t index) {
     return characteristic(ours(op).schema->outputs[index]);
@@ -99,7 +99,7 @@ std::vector<CustomOp> custom_ops(const Schema& schema, Device device) {
   for (const Port& port : schema.inputs) {
     std::vector<CustomOp> extended;
     for (const CustomOp& op : ops) {
-      for (const DType dtype : allowed_dtypes(port.type, op.feature_type)) {
+      for (const DType dtype : allowed_dtypes(port, op.feature_type)) {
         extended.push_back(op);
         extended.back().input_types.push_back(dtype);
       }

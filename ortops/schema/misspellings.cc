@@ -30,6 +30,7 @@ const std::vector<Names>& settings() {
       {"clockwise", "clockwise_mode"},
       {"canonical_scale", "finest_scale", "canonical_box_size", "roi_canonical_scale"},
       {"canonical_level", "roi_canonical_level"},
+      {"center_point_box", "box_encoding", "box_coding"},
       {"order", "data_format"},
   };
   return all;

@@ -108,7 +108,7 @@ Tensors Node::check_and_infer(Tensors& inputs) const {
   for (size_t index = 0; index < inputs.size(); ++index) {
     if (!inputs[index].present()) continue;
     const Port& port = schema_.input(index);
-    check_dtype(port, inputs[index].dtype, allowed_dtypes(port.type, feature.dtype));
+    check_dtype(port, inputs[index].dtype, allowed_dtypes(port, feature.dtype));
     shapes.check(port, inputs[index].shape);
   }
 
@@ -117,7 +117,7 @@ Tensors Node::check_and_infer(Tensors& inputs) const {
   for (size_t index = 0; index < output_count_; ++index) {
     const Port& port = schema_.outputs[index];
     check_size(port.name, output_shapes[index]);
-    outputs[index] = {nullptr, allowed_dtypes(port.type, feature.dtype).front(),
+    outputs[index] = {nullptr, allowed_dtypes(port, feature.dtype).front(),
                       std::move(output_shapes[index]), port.any_layout && feature.channels_last};
   }
   return outputs;

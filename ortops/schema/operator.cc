@@ -9,10 +9,10 @@ void Operator::backward(const Tensors& /*inputs*/, const Tensor& /*output_gradie
   fail("there is no gradient");
 }
 
-std::vector<DType> allowed_dtypes(PortType type, DType feature) {
-  if (type == PortType::kInt32) return {DType::kInt32};
-  if (type == PortType::kInt64) return {DType::kInt64};
-  if (type == PortType::kGeometry && feature == DType::kFloat16) return {feature, DType::kFloat32};
+std::vector<DType> allowed_dtypes(const Port& port, DType feature) {
+  if (port.type == PortType::kListed) return port.dtypes;
+  if (port.type == PortType::kGeometry && feature == DType::kFloat16)
+    return {feature, DType::kFloat32};
   return {feature};
 }
 

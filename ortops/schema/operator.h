@@ -14,8 +14,7 @@ namespace ortops {
 enum class PortType {
   kFeature,   // One of the schema's feature types, the same throughout a node.
   kGeometry,  // The feature type; or float32, beside float16 features.
-  kInt32,
-  kInt64,
+  kListed,    // One of the port's own `dtypes`, whatever the others are.
 };
 
 enum class Arity { kRequired, kOptional, kVariadic };
@@ -37,7 +36,9 @@ struct Port {
   bool other_shapes = false;
   // An output of indices, none negative, with one row for each that the node selects.
   bool lists_rows = false;
+  std::vector<DType> dtypes = {};
 
+  Port of(std::vector<DType> listed) const { return with(&Port::dtypes, std::move(listed)); }
   Port optional() const { return with(&Port::arity, Arity::kOptional); }
   Port variadic() const { return with(&Port::arity, Arity::kVariadic); }
   Port with_gradient() const { return with(&Port::differentiable, true); }
@@ -50,7 +51,7 @@ struct Port {
   template <class T>
   Port with(T Port::* field, T value) const {
     Port copy = *this;
-    copy.*field = value;
+    copy.*field = std::move(value);
     return copy;
   }
 };
@@ -120,7 +121,7 @@ std::unique_ptr<Operator> create(const Attributes& attributes, size_t /*output_c
   return std::make_unique<Op>(attributes);
 }
 
-// The types that `type` may have in a node whose features are of type `feature`.
-std::vector<DType> allowed_dtypes(PortType type, DType feature);
+// The types that `port` may have in a node whose features are of type `feature`.
+std::vector<DType> allowed_dtypes(const Port& port, DType feature);
 
 }  // namespace ortops

@@ -33,7 +33,8 @@ class AttributeType(IntEnum):
 @dataclass(frozen=True)
 class Port:
     name: str
-    type: Literal["feature", "geometry", "int32", "int64"]
+    type: Literal["feature", "geometry", "listed"]
+    dtypes: list[DType]  # Those of a "listed" port.
     dimensions: list[str]
     doc: str
     optional: bool
@@ -90,11 +91,16 @@ class Description:
     schemas: dict[str, Schema]
 
 
+def _port(fields: dict[str, Any]) -> Port:
+    parsed: dict[str, Any] = {"dtypes": [DType(code) for code in fields["dtypes"]]}
+    return Port(**fields | parsed)
+
+
 def _schema(fields: dict[str, Any]) -> Schema:
     parsed: dict[str, Any] = {
         "feature_types": [DType(code) for code in fields["feature_types"]],
-        "inputs": [Port(**port) for port in fields["inputs"]],
-        "outputs": [Port(**port) for port in fields["outputs"]],
+        "inputs": [_port(port) for port in fields["inputs"]],
+        "outputs": [_port(port) for port in fields["outputs"]],
         "attributes": [
             Attribute(**item | {"type": AttributeType(item["type"])})
             for item in fields["attributes"]

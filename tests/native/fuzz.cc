@@ -66,6 +66,8 @@ class Generator {
         append(tensor.bytes, ortops::to_half(float(value)));
       } else if (DType(tensor.dtype) == DType::kFloat64) {
         append(tensor.bytes, value);
+      } else if (DType(tensor.dtype) == DType::kInt64) {
+        append(tensor.bytes, int64_t(ortops::clamped(value, -0x1p63, 0x1p62)));
       } else {
         append(tensor.bytes, float(value));
       }
@@ -123,18 +125,19 @@ class Generator {
     if (name.back() == '*' || sizes_.count(name) == 0) {
       sizes_[name] = between(1, name == "C" || name[0] == 'W' ? 40 : name[0] == 'H' ? 12 : 4);
       // Some strategies pay only for many boxes, or on a tall map.
-      if ((name == "R" || name == "H") && between(0, 7) == 7) sizes_[name] *= 14;
+      if ((name == "R" || name == "H" || (name == "N" && sizes_.count("C") == 0)) &&
+          between(0, 7) == 7)
+        sizes_[name] *= 14;
     }
     return sizes_[name];
   }
 
   OwnedTensor input(const ortops::Port& port, DType feature) {
     if (port.arity == ortops::Arity::kOptional && input_.ConsumeBool()) return {};
-    const std::vector<DType> dtypes = allowed_dtypes(port.type, feature);
+    const std::vector<DType> dtypes = allowed_dtypes(port, feature);
     OwnedTensor tensor;
-    tensor.dtype = int32_t(rarely()               ? DType::kInt32
-                           : input_.ConsumeBool() ? dtypes.front()
-                                                  : dtypes.back());
+    tensor.dtype =
+        int32_t(rarely() ? DType::kInt32 : dtypes[size_t(between(0, int64_t(dtypes.size()) - 1))]);
     tensor.channels_last = port.any_layout ? input_.ConsumeBool() : rarely();
     std::vector<const char*> names = port.dimensions;
     if (names.empty() || rarely())

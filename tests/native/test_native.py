@@ -2,6 +2,7 @@
 
 import functools
 import re
+import shutil
 
 import numpy as np
 import onnx
@@ -55,6 +56,19 @@ def test_the_shim_catches_a_planted_missing_barrier():
     planted.close()
     with pytest.raises(AssertionError, match="Mismatched elements"):
         assert_outputs(golden.case, got, golden.outputs)
+
+
+@pytest.mark.skipif(not shutil.which("nvcc"), reason="needs nvcc")
+def test_nvcc_takes_no_tensor_for_local_memory(tmp_path):
+    """It has done so without a warning, which the shim cannot see."""
+    sources = sorted((ROOT / "ortops" / "cuda").glob("*.cu"))
+    flags = "-std=c++17", f"-I{ROOT / 'ortops'}", "-arch=compute_90", "-ptx"
+    run("nvcc", *flags, *sources, cwd=tmp_path)
+    for source in sources:
+        code = (tmp_path / f"{source.stem}.ptx").read_text()
+        assert "ld.global" in code
+        # Only the sine's own slow path has a local array, of 64-bit integers.
+        assert set(re.findall(r"(?:ld|st)\.local\S*", code)) <= {"ld.local.u64", "st.local.u64"}
 
 
 def test_the_adapters_cuda_branch():

@@ -160,6 +160,21 @@ SAMPLER = example("grid_sampler")
         (example("MultiScaleRoIAlign").but(spatial_scales=[1.0] * 17), "the limit is 16"),
         (example("SoftNonMaxSuppression").but(method=2, sigma=0.0), "sigma is 0"),
         (example("NMSMatch").with_input(2, zeros(2)), "must hold one number"),
+        (
+            Case(
+                "StandardNMS", {}, [zeros(1, 3, 4), zeros(1, 1, 3), np.int64([1]), zeros(1) + 1.5]
+            ),
+            "must be from 0 to 1",
+        ),
+        (
+            Case("BatchedNMS", {"iou_threshold": 0.5}, [zeros(3, 4), zeros(3), zeros(2)]),
+            "labels has shape [2]",
+        ),
+        (
+            Case("PSRoIPool", BINS, POOL.inputs).but(pooled_h=3),
+            "X has 8 channels, but needs a multiple",
+        ),
+        (Case("PSRoIAlign", BINS, POOL.inputs).but(pooled_w=3, sampling_ratio=2), "= 2 * 3"),
         (example("NMSRotated").with_input(1, zeros(1, 1, 1)), "as in boxes"),
         (CONVOLUTION.but(padding=[1, 2, 1, 2]), "must be [h,w] or [h,h,w,w]"),
         (CONVOLUTION.but(groups=2), "multiple of groups = 2"),

@@ -137,7 +137,7 @@ def test_far_boxes_of_pixels(runner, points, scale):
     assert_outputs(case, runner.forward(case), reference.evaluate(case)[0])
 
 
-@pytest.mark.parametrize("op", ["RRoIAlign", "MMCVRoiAlign", "MMCVDeformRoIPool"])
+@pytest.mark.parametrize("op", ["RRoIAlign", "MMCVRoiAlign", "MMCVDeformRoIPool", "PSRoIAlign"])
 def test_too_many_samples(runner, op):
     good = small_case(op).but(sampling_ratio=0)
     bad = with_field(with_field(good, 3, 9000), 4, 9000)
@@ -172,23 +172,16 @@ def test_a_hostile_offset(runner, op, scale, value, crowd):
 @pytest.mark.parametrize("value", NOT_FINITE)
 def test_a_bad_box_of_a_pixel(runner, value):
     case = small_case("MMCVRotatedFeatureAlign")
-    (want,), _ = reference.evaluate(case)
+    (want,), backward = reference.evaluate(case)
     case.inputs[1][1, 2, 3, 0] = value
     want[1, :, 2, 3] = np.nan
     if runner.on_cuda:
         assert_close(runner.forward(case)[0], want)
+        (dx,) = runner.backward(case, np.ones(want.shape, np.float32), [0])
+        assert_close(dx, backward(1.0 * ~np.isnan(want))[0])
     else:
         with pytest.raises(Exception, match=r"MMCVRotatedFeatureAlign: boxes\[1,2,3\] is"):
             runner.forward(case)
-
-
-@pytest.mark.parametrize("value", [*NOT_FINITE, 3e38])
-@pytest.mark.parametrize("op", ["NonMaxSuppression", "SoftNonMaxSuppression", "NMSMatch"])
-def test_a_bad_box_to_suppress(runner, op, value):
-    case = small_case(op)
-    case.inputs[0][..., 0, 2] = value
-    with pytest.raises(Exception, match=rf"{op}: boxes\[(0,)?0\] is"):
-        runner.forward(case)
 
 
 @pytest.mark.parametrize("op", ROI_OPS)

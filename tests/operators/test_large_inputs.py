@@ -74,6 +74,20 @@ def test_position_sensitive_planes_that_outgrow_the_cache(runner, size, classes,
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("op", ["PSRoIPool", "PSRoIAlign"])
+def test_bins_of_many_sizes_on_planes_that_outgrow_the_cache(runner, op, dtype):
+    settings = {"sampling_ratio": -1} if op == "PSRoIAlign" else {}
+    case = scene(op, dtype, (1, 6 * 19, 50, 60), 150, (-1, 28), (2, 3), **settings)
+    check(runner, case, gradients=True, strategy="bin_by_bin")
+
+
+def test_the_mean_of_a_window_of_a_million_pixels_keeps_its_accuracy(runner):
+    x = np.random.default_rng(0).uniform(5, 6, (1, 2, 1000, 1000)).astype(np.float32)
+    attributes = {"pooled_h": 1, "pooled_w": 1, "spatial_scale": 1.0}
+    check(runner, Case("PSRoIPool", attributes, [x, np.float32([[0, 0, 0, 1000, 1000]])]))
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
 @pytest.mark.parametrize("points", [1, 5])
 def test_pixels_whose_boxes_lie_near_them(runner, points, dtype):
     draw = Draw(0, dtype)
@@ -81,7 +95,12 @@ def test_pixels_whose_boxes_lie_near_them(runner, points, dtype):
     centres = np.moveaxis(np.indices(x.shape[2:]), 0, -1) + draw.normal(2, 75, 41, 2)
     boxes = np.concatenate([centres, 3 * draw.normal(2, 75, 41, 3)], axis=3).astype(dtype)
     attributes = {"spatial_scale": 1.0, "points": points}
-    check(runner, Case("MMCVRotatedFeatureAlign", attributes, [x, boxes]))
+    check(
+        runner,
+        Case("MMCVRotatedFeatureAlign", attributes, [x, boxes]),
+        gradients=True,
+        strategy="ring",
+    )
 
 
 @pytest.mark.parametrize("size", [(7, 7), (13, 14), (9, 129)])

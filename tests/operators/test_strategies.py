@@ -10,18 +10,32 @@ from support.tuning import FORBIDDEN, FORCED
 
 POOL, ROTATED, DEFORMABLE = "RoIPool", "RRoIAlign", "DeformablePSROIPool"
 ALIGN, FEATURE_ALIGN = "MMCVRoiAlign", "MMCVRotatedFeatureAlign"
+PS_POOL, PS_ALIGN = "PSRoIPool", "PSRoIAlign"
 # The operators that can take each strategy forward, and backward.
 TAKERS = {
-    "threads": ([POOL, ROTATED, "cummax", "NMSMatch"], [POOL, DEFORMABLE, "MMCVCornerPool"]),
-    "shared_block": ([POOL, DEFORMABLE, FEATURE_ALIGN], [DEFORMABLE]),
-    "divided_regions": ([POOL, ROTATED, DEFORMABLE], [POOL, ROTATED, DEFORMABLE]),
-    "ring": ([POOL, ROTATED, ALIGN], [POOL, ROTATED, "MMCVDeformRoIPool"]),
+    "threads": (
+        [POOL, ROTATED, "cummax", "NMSMatch", "BatchedNMS", "BatchedSoftNMS"],
+        [POOL, DEFORMABLE, "MMCVCornerPool"],
+    ),
+    "shared_block": ([POOL, PS_POOL, DEFORMABLE, FEATURE_ALIGN], [DEFORMABLE]),
+    "divided_regions": (
+        [POOL, PS_POOL, ROTATED, DEFORMABLE],
+        [POOL, ROTATED, DEFORMABLE],
+    ),
+    "ring": (
+        [POOL, PS_POOL, ROTATED, ALIGN],
+        [POOL, PS_POOL, ROTATED, "MMCVDeformRoIPool"],
+    ),
     "streaming": ([POOL, ROTATED, FEATURE_ALIGN], []),
-    "in_place": ([POOL, ROTATED, DEFORMABLE, ALIGN], [POOL, ROTATED, DEFORMABLE]),
+    "in_place": (
+        [POOL, ROTATED, DEFORMABLE, ALIGN, PS_POOL, PS_ALIGN],
+        [POOL, ROTATED, DEFORMABLE, PS_POOL],
+    ),
     "merged_taps": ([ROTATED], [ROTATED]),
     "long_bins": ([ROTATED, DEFORMABLE, ALIGN], [ROTATED, DEFORMABLE]),
-    "bin_by_bin": ([DEFORMABLE], [DEFORMABLE]),
+    "bin_by_bin": ([DEFORMABLE, PS_POOL, PS_ALIGN], [DEFORMABLE, PS_POOL, PS_ALIGN]),
     "squares": ([POOL], []),
+    "few_kept": (["NonMaxSuppression", "BatchedNMS", "StandardNMS"], []),
 }
 # With these, even the smallest case is shared out, and even the smallest ring goes round.
 SMALL = {"threads": FORCED, "ring_step_pixels": 1}
@@ -65,7 +79,7 @@ def test_backward(runner, strategy, op):
             check_gradients(runner, case, backward, outputs[0].shape, case.inputs[0].dtype, 5)
 
 
-@pytest.mark.parametrize("op", [POOL, ROTATED, DEFORMABLE, FEATURE_ALIGN])
+@pytest.mark.parametrize("op", [POOL, ROTATED, DEFORMABLE, FEATURE_ALIGN, PS_POOL, "StandardNMS"])
 def test_the_plain_way(runner, op):
     with runner.tuned(**dict.fromkeys(TAKERS, FORBIDDEN)) as taken:
         for case in cases(op):

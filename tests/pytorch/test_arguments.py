@@ -43,6 +43,24 @@ X, BOXES = features(2, 9, 11), boxes(4)
             "input has 12",
         ),
         (lambda: ops.soft_nms(BOXES[:, 1:], BOXES[:, 0], method="hard"), ValueError, "method is"),
+        (lambda: ops.nms(BOXES, BOXES[:, 0], 0.5), ValueError, r"boxes has shape \[4,5\]"),
+        (lambda: ops.nms(BOXES[:, 1:], BOXES[:, 0], np.nan), ValueError, "iou_threshold is nan"),
+        (
+            lambda: ops.batched_nms(BOXES[:, 1:], BOXES[:, 0], [1] * 4, 0.5),
+            TypeError,
+            "idxs is a list",
+        ),
+        (
+            lambda: ops.batched_nms(BOXES[:, 1:], BOXES[:, 0], BOXES, 0.5),
+            ValueError,
+            "idxs has shape",
+        ),
+        (
+            lambda: ops.ps_roi_pool(X, BOXES, (2, 4)),
+            ValueError,
+            r"input has 12 .* output_size\[0\]",
+        ),
+        (lambda: ops.rotated_feature_align(X, BOXES), ValueError, "best_rbboxes has shape"),
         (lambda: ops.nms_rotated(BOXES, BOXES[1:, 0], 0.5), ValueError, "scores has shape"),
     ],
 )
@@ -67,19 +85,3 @@ def test_mmcv_spells_no_offsets_in_two_ways():
     want = ops.deform_roi_pool(X, BOXES, torch.zeros(4, 2, 3, 5), (3, 5), 0.25)
     for offset in (None, torch.zeros(0)):
         assert torch.equal(ops.deform_roi_pool(X, BOXES, offset, (3, 5), 0.25), want)
-
-
-def test_rotated_suppression_follows_labels_and_the_direction_of_angles():
-    # Two thin boxes that lie along the line between their centres, if angles turn clockwise.
-    dets = torch.tensor([[0, 0, 20, 1, torch.pi / 4], [2, 2, 20, 1, torch.pi / 4]])
-    scores = torch.tensor([0.25, 0.5])
-    found, kept = ops.nms_rotated(dets, scores, 0.5)
-    assert (kept.tolist(), found.tolist()) == ([1], [[*dets[1].tolist(), 0.5]])
-    assert ops.nms_rotated(dets, scores, 0.5, clockwise=False)[1].tolist() == [1, 0]
-    assert ops.nms_rotated(dets, scores, 0.5, torch.tensor([3, 70]))[1].tolist() == [1, 0]
-
-
-def test_soft_suppression_takes_arrays():
-    found, kept = ops.soft_nms(np.float32([[0, 0, 4, 4], [0, 0, 4, 2]]), np.float32([0.5, 0.75]))
-    assert (kept.tolist(), found[:, 4].tolist()) == ([1, 0], [0.75, 0.25])
-    assert isinstance(found, np.ndarray)

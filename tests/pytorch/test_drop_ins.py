@@ -29,7 +29,24 @@ def parameters(function):
 @pytest.mark.parametrize(
     ("ours", "original"),
     [
-        (ops.roi_pool, parameters(torchvision.ops.roi_pool)),
+        *[
+            (getattr(ops, name), parameters(getattr(torchvision.ops, name)))
+            for name in [
+                "roi_pool",
+                "roi_align",
+                "ps_roi_pool",
+                "ps_roi_align",
+                "nms",
+                "batched_nms",
+            ]
+        ],
+        *[
+            (own, parameters(original))
+            for name in ["RoIAlign", "PSRoIPool", "PSRoIAlign"]
+            for ours, theirs in [(getattr(ops, name), getattr(torchvision.ops, name))]
+            for own, original in [(ours, theirs), (ours.forward, theirs.forward)]
+        ],
+        (ops.rotated_feature_align, "features, best_rbboxes, spatial_scale=0.125, points=1"),
         (ops.RoIPool, parameters(torchvision.ops.RoIPool) + "=1.0"),
         (ops.RoIPool.forward, parameters(torchvision.ops.RoIPool.forward)),
         (ops.MultiScaleRoIAlign, parameters(torchvision.ops.MultiScaleRoIAlign)),
@@ -49,7 +66,7 @@ def parameters(function):
         (
             ops.soft_nms,
             "boxes, scores, iou_threshold=0.3, sigma=0.5, min_score=0.001, method='linear', "
-            "offset=0",
+            "offset=0, labels=None",
         ),
     ],
     ids=lambda value: getattr(value, "__qualname__", ""),

@@ -22,7 +22,11 @@ def test_one_node_that_runs_at_other_sizes(name, export):
     known = [size.dim_value if size.HasField("dim_value") else None for size in output.shape.dim]
     channels = function.module()(*function.inputs()).shape[1]
     assert output.elem_type == onnx.TensorProto.FLOAT
-    assert known == [None, channels, *([None, None] if name == "corner_pool" else [3, 5])]
+    assert known == [
+        None,
+        channels,
+        *([None, None] if name in ("corner_pool", "rotated_feature_align") else [3, 5]),
+    ]
     assert_matches_eager(model, function.module(), *(function.inputs(*s) for s in OTHER_SIZES))
 
 
@@ -58,9 +62,9 @@ def test_inside_cond(name):
         return torch.cond(tensors[0].sum() > 0, pool, lambda *own: pool(*own) * 2, tensors)
 
     x, *others = function.inputs()
-    model = default_exporter(Call(branching).eval(), (x, *others), [(2, 3)] + [()] * len(others))
+    model = default_exporter(Call(branching).eval(), (x, *others), function.dynamic_axes())
     assert [node.op_type for node in custom_nodes(model.graph)] == [function.node] * 2
-    x = function.inputs(height=12)[0]
+    x, *others = function.inputs(height=12)
     assert_matches_eager(model, Call(branching), (x, *others), (-x, *others))
 
 
@@ -76,38 +80,3 @@ def test_lists_of_boxes_whose_count_depends_on_the_data(export):
     model = export(Call(head).eval(), inputs(5, 3), [(2, 3), (0,), (0,)])
     assert len(list(custom_nodes(model.graph))) == 1
     assert_matches_eager(model, Call(head), inputs(9, 1), inputs(1, 0), inputs(0, 0))
-
-
-def rotated(dets, scores, _labels):
-    return ops.nms_rotated(dets, scores, 0.2, clockwise=False)
-
-
-def labelled(dets, scores, labels):
-    return ops.nms_rotated(dets, scores, 0.2, labels)
-
-
-def soft(dets, scores, _labels):
-    corners = torch.cat([dets[:, :2], dets[:, :2] + dets[:, 2:4]], dim=1)
-    return ops.soft_nms(corners, scores, 0.2, min_score=0.3)
-
-
-@pytest.mark.parametrize("export", EXPORTERS)
-@pytest.mark.parametrize("suppress", [rotated, labelled, soft])
-def test_the_number_of_boxes_kept_stays_dynamic(suppress, export):
-    def detect(dets, scores, labels):
-        chosen = scores > 0
-        found, kept = suppress(dets[chosen], scores[chosen], labels[chosen])
-        return found, labels[chosen][kept], torch.ones(kept.shape[0])
-
-    def inputs(count, sign=1):
-        torch.manual_seed(count)
-        return (
-            boxes(count, turn=1)[:, 1:].clone(),
-            torch.rand(count) * sign,
-            torch.randint(3, (count,)),
-        )
-
-    # No box of the sample gets as far as the node.
-    model = export(Call(detect).eval(), inputs(8, sign=-1), [(0,)] * 3)
-    assert len(list(custom_nodes(model.graph))) == 1
-    assert_matches_eager(model, Call(detect), inputs(40), inputs(1), inputs(5, sign=-1))

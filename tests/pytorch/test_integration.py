@@ -9,24 +9,20 @@ from pathlib import Path
 
 import pytest
 import torch
-from torch.utils._python_dispatch import TorchDispatchMode
 
 from ortops import export as ops
 from support.exporting import dynamic_shapes
-from support.torch_cases import FUNCTIONS, boxes, features, with_gradients
+from support.torch_cases import (
+    FUNCTIONS,
+    SUPPRESSIONS,
+    Recorder,
+    boxes,
+    detections,
+    features,
+    with_gradients,
+)
 
 each_function = pytest.mark.parametrize("function", FUNCTIONS.values(), ids=FUNCTIONS)
-
-
-class Recorder(TorchDispatchMode):
-    def __init__(self):
-        super().__init__()
-        self.calls = []
-
-    def __torch_dispatch__(self, op, _types, args=(), kwargs=None):
-        if op.namespace == "ortops":
-            self.calls.append((op, args))
-        return op(*args, **kwargs or {})
 
 
 def opcheck_calls(run):
@@ -49,10 +45,9 @@ def test_opcheck(function, layout):
     opcheck_calls(lambda: with_gradients(function.module(), inputs))
 
 
-def test_opcheck_of_suppression():
-    scores = torch.rand(9)
-    opcheck_calls(lambda: ops.nms_rotated(boxes(9, turn=1)[:, 1:], scores, 0.2))
-    opcheck_calls(lambda: ops.soft_nms(boxes(9)[:, 1:], scores))
+@pytest.mark.parametrize("suppress", SUPPRESSIONS.values(), ids=SUPPRESSIONS)
+def test_opcheck_of_suppression(suppress):
+    opcheck_calls(lambda: suppress(*detections(9)))
 
 
 @each_function

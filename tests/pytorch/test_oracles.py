@@ -132,3 +132,50 @@ def test_offsets_that_start_at_zero_can_learn(start):
     ops.deform_roi_pool(x, rois, offsets, 7, 0.25).sum().backward()
     want = torch.tensor([1.4, 0]).reshape(1, 2, 1, 1).expand(1, 2, 7, 7)
     torch.testing.assert_close(offsets.grad, want)
+
+
+def test_rotated_feature_align(on_pixels):
+    x = random_map(17)
+    rows = torch.rand(1, 17, 17, 5).double() * (not on_pixels) + torch.tensor([0, 0, 4, 2, 0])
+    rows[..., :2] += torch.randint(4, 12, (1, 17, 17, 2))
+    centres, turn = torch.complex(rows[..., 1], rows[..., 0]), torch.exp(1j * rows[..., 4])
+    want = x
+    for u, v in [(0, 0), (1, 1), (1, -1), (-1, 1), (-1, -1)]:
+        points = centres + torch.complex(u * rows[..., 2], v * rows[..., 3]) / 2 * turn
+        want = want + functional.grid_sample(
+            x, torch.view_as_real(points) / 8 - 1, align_corners=True
+        )
+    assert_same(ops.rotated_feature_align(x, rows, 1.0, points=5), want, x)
+
+
+def across_the_border(on_pixels, count=60):
+    """On a map of 20 x 20, at a scale of 1/2."""
+    low, sides = torch.rand(count, 2).double() * 56 - 12, torch.rand(count, 2).double() * 30 + 1
+    corners = torch.cat([low, low + sides], dim=1)
+    return indexed(corners.round() if on_pixels else corners)
+
+
+@pytest.mark.parametrize("ratio", [-1, 2])
+@pytest.mark.parametrize(
+    ("name", "more"), [("roi_align", [False]), ("roi_align", [True]), ("ps_roi_align", [])]
+)
+def test_torchvisions_aligning_poolers(on_pixels, name, more, ratio):
+    x = torch.randn(1, 18, 20, 20, dtype=torch.float64, requires_grad=True)
+    arguments = x, across_the_border(on_pixels), (2, 3), 0.5, ratio, *more
+    assert_same(getattr(ops, name)(*arguments), getattr(torchvision.ops, name)(*arguments), x)
+
+
+def test_ps_roi_pool_has_torchvisions_values_and_their_true_gradient(on_pixels):
+    x = torch.randn(1, 18, 20, 20, dtype=torch.float64, requires_grad=True)
+    settings = across_the_border(on_pixels), (2, 3), 0.5
+    got, want = ops.ps_roi_pool(x, *settings), torchvision.ops.ps_roi_pool(x, *settings)
+    torch.testing.assert_close(got, want, rtol=0, atol=1e-10)
+    # Its backward pass clips the windows a pixel later, so it is right on a smaller map.
+    smaller = torchvision.ops.ps_roi_pool(x[..., :-1, :-1], *settings)
+    assert_same(got, want.detach() + smaller - smaller.detach(), x)
+
+
+def test_a_position_sensitive_bin_with_no_samples_is_zero_as_documented():
+    x, rois = torch.ones(1, 4, 5, 5), torch.tensor([[0.0, 2, 2, 2, 4]])
+    assert torchvision.ops.ps_roi_align(x, rois, 2).isnan().all()
+    assert not ops.ps_roi_align(x, rois, 2).any()

@@ -7,7 +7,7 @@ import torchvision
 import ortops
 from ortops import export as ops
 from support import detectors
-from support.exporting import EXPORTERS, assert_matches_eager, custom_nodes
+from support.exporting import EXPORTERS, assert_matches_eager, custom_nodes, dynamic_shapes
 from support.torch_cases import Call
 
 
@@ -71,3 +71,17 @@ def test_a_whole_detector_gives_the_same_detections(tmp_path):
     want = list(model([image])[0].values())
     assert len(want[0]) > 0
     torch.testing.assert_close(list(map(torch.from_numpy, got)), want, rtol=1e-3, atol=1e-3)
+
+
+def test_the_scales_are_inferred_under_dynamo_too():
+    pooler = ops.MultiScaleRoIAlign("01", 3, 2)
+
+    def pool(image, boxes):
+        maps = {str(k): torch.nn.functional.avg_pool2d(image, 4 << k) for k in range(2)}
+        return pooler(maps, [boxes], [image.shape[2:]])
+
+    example = torch.rand(1, 3, 150, 190), torch.rand(5, 4)
+    shapes = dynamic_shapes([(2, 3), (0,)])
+    program = torch.export.export(Call(pool), example, dynamic_shapes=shapes, strict=True)
+    inputs, pooler.scales = (torch.rand(1, 3, 200, 100), scene([4])[1][0]), [0.25, 0.125]
+    assert torch.equal(program.module()(*inputs), pool(*inputs))

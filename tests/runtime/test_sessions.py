@@ -1,5 +1,6 @@
 """The operators inside real graphs, beside other libraries, and under load."""
 
+import copy
 import importlib.util
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -172,3 +173,16 @@ def test_beside_mmdeploys_library_if_its_domains_are_left_to_it():
     for golden in (POOL, load_golden("NMSRotated/mmdeploy_single")):
         session = ortops.InferenceSession(model_of(golden.case).SerializeToString(), options)
         assert_outputs(golden.case, session.run(None, feeds(golden.case)), golden.outputs)
+
+
+@pytest.mark.parametrize("omitted", [2, 3])
+def test_a_setting_of_the_standard_suppression_may_be_omitted_in_the_middle(omitted):
+    case = random_case("StandardNMS", 0, detection_counts=[120])
+    case.inputs[2:] = np.int64([50]), np.float32([0.5]), np.float32([0.3])
+    ours = model_of(case)
+    ours.graph.node[0].input[omitted] = ""
+    theirs = copy.deepcopy(ours)
+    theirs.graph.node[0].op_type, theirs.graph.node[0].domain = "NonMaxSuppression", ""
+    np.testing.assert_array_equal(
+        *(session_for(own).run(None, feeds(case)) for own in (ours, theirs)), strict=True
+    )

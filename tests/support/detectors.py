@@ -10,12 +10,25 @@ import torchvision
 from ortops import export as ops
 
 
-def small_mask_rcnn(**settings):
-    detection = torchvision.models.detection
+def small_backbone():
     body = torchvision.models.resnet.ResNet(torchvision.models.resnet.BasicBlock, [1] * 4)
     layers = {f"layer{level + 1}": str(level) for level in range(4)}
-    backbone = detection.backbone_utils.BackboneWithFPN(body, layers, [64, 128, 256, 512], 16)
-    return detection.MaskRCNN(backbone, 4, box_detections_per_img=10, **settings)
+    with_fpn = torchvision.models.detection.backbone_utils.BackboneWithFPN
+    return with_fpn(body, layers, [64, 128, 256, 512], 16)
+
+
+def small_mask_rcnn(**settings):
+    mask_rcnn = torchvision.models.detection.MaskRCNN
+    return mask_rcnn(small_backbone(), 4, box_detections_per_img=10, **settings)
+
+
+def fit_batch_norms(model, images):
+    """With their initial statistics, the features would vanish."""
+    for module in model.modules():
+        if isinstance(module, torch.nn.BatchNorm2d):
+            module.momentum = 1.0
+    with torch.no_grad():
+        model.backbone.train()(model.transform.normalize(images))
 
 
 def detector(name, image, proposals):
@@ -27,12 +40,8 @@ def detector(name, image, proposals):
         rpn_score_thresh=0,
         rpn_post_nms_top_n_test=proposals,
     )
-    # With the batch norms' initial statistics, the features would vanish.
-    for module in model.modules():
-        if isinstance(module, torch.nn.BatchNorm2d):
-            module.momentum = 1.0
+    fit_batch_norms(model, image[None])
     with torch.no_grad():
-        model.backbone.train()(model.transform.normalize(image)[None])
         # Spreads the scores, so that a few pass the threshold.
         classifier, logits = model.roi_heads.box_predictor.cls_score, []
         with classifier.register_forward_hook(lambda *call: logits.append(call[-1])):
@@ -53,7 +62,7 @@ def with_our_poolers(model):
 
 
 def export(model, image, path):
-    """torchvision's detectors support only the TorchScript exporter."""
+    """As they are, torchvision's detectors support only the TorchScript exporter."""
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         torch.onnx.export(

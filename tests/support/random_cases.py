@@ -13,6 +13,7 @@ class Draw:
         self.rng = np.random.default_rng(seed)
         self.dtype = dtype
         self.channel_counts = CHANNELS
+        self.detection_counts = [1, 15, 16, 17, 120]
         self.images = self.integer(1, 3)
         # A large map with few boxes is read in place or box by box; a small one is packed whole.
         self.height, self.width = (self.integer(1, self.choice([12, 40, 90])) for _ in range(2))
@@ -155,31 +156,92 @@ def multi_scale_roi_align_rotated(draw):
     return pyramid(draw, "MultiScaleRoIAlignRotated", rois, finest_scale=3.0, clockwise=clockwise)
 
 
-def detections(draw, *classes):
+def position_sensitive(draw, op, **attributes):
+    draw.height, draw.width = min(draw.height, 30), min(draw.width, 30)
+    channels = draw.choice(draw.channel_counts[:11]) * draw.size[0] * draw.size[1]
+    return Case(op, draw.bins() | attributes, [draw.features(channels), draw.rois()])
+
+
+def detections(draw, *classes, rotation=None, widest=np.float32):
     """Whole-number boxes, some with no area, and scores with ties and NaN."""
-    count = draw.choice([1, 15, 16, 17, 120])
+    count = draw.choice(draw.detection_counts)
     scores = np.round(draw.rng.uniform(-0.2, 1, (*classes, count)), 2)
     scores[draw.rng.random(scores.shape) < 0.05] = np.nan
-    return [np.float32(np.round(draw.boxes(count))), np.float32(scores)]
+    boxes = draw.boxes(count, rotation)
+    boxes[:, :4] = np.round(boxes[:, :4])
+    dtype = widest if draw.dtype == np.float64 else draw.dtype
+    return [boxes.astype(dtype), scores.astype(draw.choice([dtype, np.float32]))]
+
+
+def labelled(draw, **settings):
+    inputs = detections(draw, **settings)
+    labels = draw.rng.choice([-3, 0, 1, 1000], len(inputs[1]))
+    labels = labels.astype(draw.choice([np.int64, np.int32, np.float32, np.float16]))
+    return [*inputs, labels] if draw.integer(0, 3) else inputs
+
+
+def of_two_images(draw, **settings):
+    boxes, scores = detections(draw, 2, 3, **settings)
+    return [np.stack([boxes, boxes[::-1]]), scores]
 
 
 def overlap_attributes(draw):
     return {"iou_threshold": draw.choice([-0.1, 0.0, 0.1, 0.5]), "offset": draw.integer(0, 1)}
 
 
+def soft_attributes(draw):
+    least = draw.choice([-1.0, 0.0, 0.1])
+    return overlap_attributes(draw) | {
+        "sigma": 0.5,
+        "min_score": least,
+        "method": draw.integer(0, 2),
+    }
+
+
+def rotated_attributes(draw):
+    return {"iou_threshold": draw.choice([-0.1, 0.01, 0.1, 0.3]), "score_threshold": 0.1}
+
+
 def nms(draw):
     return Case("NonMaxSuppression", overlap_attributes(draw), detections(draw))
 
 
+def batched_nms(draw):
+    inputs = labelled(draw, widest=np.float64)
+    return Case("BatchedNMS", overlap_attributes(draw), inputs).but(offset=None)
+
+
 def soft_nms(draw):
-    attributes = {"sigma": 0.5, "min_score": draw.choice([0.0, 0.1]), "method": draw.integer(0, 2)}
-    return Case("SoftNonMaxSuppression", attributes | overlap_attributes(draw), detections(draw), 2)
+    return Case("SoftNonMaxSuppression", soft_attributes(draw), detections(draw), 2)
+
+
+def batched_soft_nms(draw):
+    return Case("BatchedSoftNMS", soft_attributes(draw), labelled(draw), 2)
+
+
+def nms_rotated(draw):
+    return Case("NMSRotated", rotated_attributes(draw), of_two_images(draw, rotation=7))
+
+
+def batched_nms_rotated(draw):
+    return Case("BatchedNMSRotated", rotated_attributes(draw), labelled(draw, rotation=7))
+
+
+def thresholds(draw, boxes):
+    values = np.array([[draw.choice([0.0, 0.1, 0.5])], [0.3]])
+    return list(values.astype(draw.choice([boxes.dtype, np.float32])))
 
 
 def nms_match(draw):
-    boxes, scores = detections(draw, 2, 3)
-    thresholds = np.float32([[draw.choice([0.0, 0.1, 0.5])], [0.3]])
-    return Case("NMSMatch", {}, [np.stack([boxes, boxes[::-1]]), scores, *thresholds])
+    inputs = of_two_images(draw)
+    return Case("NMSMatch", {}, inputs + thresholds(draw, inputs[0]))
+
+
+def standard_nms(draw):
+    inputs = of_two_images(draw)
+    settings = [np.int64([draw.choice([-1, 1, 7, 60, 2**63 - 1])]), *thresholds(draw, inputs[0])]
+    attributes = {"center_point_box": draw.integer(0, 1)}
+    return Case("StandardNMS", attributes, inputs + settings[: draw.choice([0, 1, 2, 2, 3, 3, 3])])
 
 
 DIFFERENTIABLE = {
@@ -191,17 +253,31 @@ DIFFERENTIABLE = {
     "MMCVDeformRoIPool": deform_roi_pool,
     "MultiScaleRoIAlign": multi_scale_roi_align,
     "MultiScaleRoIAlignRotated": multi_scale_roi_align_rotated,
+    "MMCVRotatedFeatureAlign": rotated_feature_align,
+    "PSRoIPool": lambda draw: position_sensitive(draw, "PSRoIPool"),
+    "PSRoIAlign": lambda draw: position_sensitive(draw, "PSRoIAlign", sampling_ratio=draw.ratio()),
 }
-GENERATORS = DIFFERENTIABLE | {
+SUPPRESSING = {
+    "NonMaxSuppression": nms,
+    "SoftNonMaxSuppression": soft_nms,
+    "NMSRotated": nms_rotated,
+    "NMSMatch": nms_match,
+    "BatchedNMS": batched_nms,
+    "BatchedNMSRotated": batched_nms_rotated,
+    "BatchedSoftNMS": batched_soft_nms,
+    "StandardNMS": standard_nms,
+}
+GENERATORS = DIFFERENTIABLE | SUPPRESSING
+GENERATORS |= {
     "cummax": cumulative("cummax"),
     "cummin": cumulative("cummin"),
     "MMCVRoiAlign": roi_align,
-    "MMCVRotatedFeatureAlign": rotated_feature_align,
-    "NonMaxSuppression": nms,
-    "SoftNonMaxSuppression": soft_nms,
-    "NMSMatch": nms_match,
 }
-ROI_OPS = [op for op in [*DIFFERENTIABLE, "MMCVRoiAlign"] if op != "MMCVCornerPool"]
+ROI_OPS = [
+    op
+    for op in [*DIFFERENTIABLE, "MMCVRoiAlign"]
+    if op not in ("MMCVCornerPool", "MMCVRotatedFeatureAlign")
+]
 
 
 def random_case(op, seed, dtype=np.float32, **overrides):

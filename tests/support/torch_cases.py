@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import torch
+from torch.utils._python_dispatch import TorchDispatchMode
 
 from ortops import export as ops
 
@@ -24,6 +25,17 @@ def with_gradients(module, inputs):
     learned = [tensor for tensor in inputs if tensor.requires_grad]
     weights = torch.linspace(-1, 1, output.numel(), device=output.device).reshape(output.shape)
     return output, *torch.autograd.grad(output, learned, weights.to(output.dtype))
+
+
+class Recorder(TorchDispatchMode):
+    def __init__(self):
+        super().__init__()
+        self.calls = []
+
+    def __torch_dispatch__(self, op, _types, args=(), kwargs=None):
+        if op.namespace == "ortops":
+            self.calls.append((op, args))
+        return op(*args, **kwargs or {})
 
 
 class Call(torch.nn.Module):
@@ -48,6 +60,8 @@ class Function:
         torch.manual_seed(count)
         makers = {
             "map": lambda: features(images, height, width),
+            "planes": lambda: features(images, height, width, channels=30),
+            "pixel boxes": lambda: boxes(images * height * width, turn=1.5)[:, 1:].clone(),
             "coarse": lambda: features(images, height // 2, width // 2),
             "upright": lambda: boxes(count, images),
             "degrees": lambda: boxes(count, images, 90),
@@ -58,10 +72,10 @@ class Function:
         return tuple(makers[role]().to(device, dtype) for role in self.roles)
 
     def is_map(self, index):
-        return self.roles[index] in ("map", "coarse")
+        return self.roles[index] in ("map", "planes", "coarse")
 
     def requiring_gradients(self, tensors):
-        learned = ("map", "coarse", "offsets", "parts")
+        learned = ("map", "planes", "coarse", "offsets", "parts")
         return tuple(
             t.requires_grad_(r in learned) for t, r in zip(tensors, self.roles, strict=True)
         )
@@ -74,6 +88,11 @@ def pyramid(function, **settings):
     return lambda fine, coarse, rois: function(
         [fine, coarse], rois, (3, 5), [0.25, 0.125], 2, **settings
     )
+
+
+class Refinement(torch.nn.Module):
+    def forward(self, x, rows):
+        return ops.rotated_feature_align(x, rows, 0.25, points=5)
 
 
 deformable = ops.DeformablePSROIPool(
@@ -94,6 +113,12 @@ FUNCTIONS = {
     "deform_roi_pool": Function(
         "MMCVDeformRoIPool", ops.DeformRoIPool((3, 5), 0.25), ("map", "upright", "offsets")
     ),
+    "roi_align": Function("MMCVRoiAlign", ops.RoIAlign((3, 5), 0.25, -1), ("map", "upright")),
+    "ps_roi_pool": Function("PSRoIPool", ops.PSRoIPool((3, 5), 0.25), ("planes", "upright")),
+    "ps_roi_align": Function("PSRoIAlign", ops.PSRoIAlign((3, 5), 0.25, -1), ("planes", "upright")),
+    "rotated_feature_align": Function(
+        "MMCVRotatedFeatureAlign", Refinement(), ("map", "pixel boxes")
+    ),
     "pyramid": Function(
         "MultiScaleRoIAlign",
         pyramid(ops.multi_scale_roi_align, canonical_scale=24),
@@ -103,5 +128,32 @@ FUNCTIONS = {
         "MultiScaleRoIAlignRotated",
         pyramid(ops.multi_scale_roi_align_rotated, finest_scale=6),
         ("map", "coarse", "radians"),
+    ),
+}
+
+
+def detections(count, sign=1):
+    """Rotated boxes, scores and labels."""
+    torch.manual_seed(count)
+    return boxes(count, turn=1)[:, 1:].clone(), torch.rand(count) * sign, torch.randint(3, (count,))
+
+
+def corners(dets):
+    return torch.cat([dets[:, :2], dets[:, :2] + dets[:, 2:4]], dim=1)
+
+
+# By their nodes. Each takes `detections`, and ends its results with the indices.
+SUPPRESSIONS = {
+    "BatchedNMS": lambda dets, scores, labels: [
+        ops.batched_nms(corners(dets), scores, labels, 0.2)
+    ],
+    "BatchedNMS, no labels": lambda dets, scores, _: [ops.nms(corners(dets), scores, 0.2)],
+    "NMSRotated": lambda dets, scores, _: ops.nms_rotated(dets, scores, 0.2, clockwise=False),
+    "BatchedNMSRotated": lambda dets, scores, labels: ops.nms_rotated(dets, scores, 0.2, labels),
+    "SoftNonMaxSuppression": lambda dets, scores, _: ops.soft_nms(
+        corners(dets), scores, min_score=0.3
+    ),
+    "BatchedSoftNMS": lambda dets, scores, labels: ops.soft_nms(
+        corners(dets), scores, min_score=0.3, labels=labels
     ),
 }

@@ -160,15 +160,28 @@ def test_check_finds_what_the_runtimes_own_tools_round(tmp_path, pooling):
     assert not problems
 
 
+def test_a_detector_loads_after_the_runtimes_converter_has_narrowed_its_suppression():
+    """mmdeploy's float16 files are made in this way."""
+    path, stored = openmmlab_detector("oriented_rcnn")
+    narrow = convert_float_to_float16(onnx.load(path), keep_io_types=True)
+    session = ortops.InferenceSession(narrow.SerializeToString(), session_options())
+    got = session.run(None, {item.name: stored[item.name] for item in session.get_inputs()})
+    assert "NMSRotated" in [node.op_type for node in narrow.graph.node]
+    for item, found in zip(session.get_outputs(), got, strict=True):
+        assert found.shape == pytest.approx(stored[item.name].shape, rel=0.05)
+
+
 @each_type
 @pytest.mark.parametrize("op", describe().schemas)
 def test_every_node_gets_its_geometry_unrounded(tmp_path, op, dtype):
     names = [name for name in GOLDEN_NAMES if name.startswith(f"{op}/")]
     case = load_golden(names[0]).case if names else random_case(op, 1)
+    case.inputs = list(map(np.nan_to_num, case.inputs)) if not names else case.inputs
     schema, feeds = describe().schemas[op], feeds_of(case)
     # Each input passes through a node that could be narrowed.
-    nodes = [helper.make_node("Mul", [name, "one"], [f"{name}_scaled"]) for name in feeds]
-    nodes.append(node_of(case, [f"{name}_scaled" for name in feeds]))
+    scaled = {name: f"{name}_scaled" for name, array in feeds.items() if array.dtype == np.float32}
+    nodes = [helper.make_node("Mul", [name, "one"], [own]) for name, own in scaled.items()]
+    nodes.append(node_of(case, [scaled.get(name, name) for name in feeds]))
     inputs = [value_info(name, array, array.shape) for name, array in feeds.items()]
     one = numpy_helper.from_array(np.float32(1), "one")
     ortops.register_schemas()

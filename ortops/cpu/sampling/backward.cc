@@ -19,7 +19,7 @@ void for_each_order(const RoiGrids<T>& grids, size_t level, const MapAxes<T>& ax
     footprints.push_back(grids.footprint(roi, axes, std::is_same_v<M, T> ? in_place : kNever));
   }
   std::vector<Region> regions = map.plan(footprints);
-  for (const Region& region : take_for_bin_by_bin(regions, grids, map.view(), sizeof(S))) {
+  for (const Region& region : take_for_bin_by_bin<S>(regions, grids, map.view())) {
     const BinByBin<T> order(grids, map.view(), region, context);
     order.load(dy, context);
     run(order, order.staged());

@@ -61,11 +61,12 @@ class PixelTaps {
 };
 
 // Turns the pieces of bands, which are numbered through the images, into pieces of images.
-template <class S, class T = Compute<S>>
+template <class Worker, class T>
 class BandWorker final : public PieceWorker<T> {
  public:
-  BandWorker(const FeatureAlignJob& job, const PooledShape& shape, S* y, Context& context)
-      : pixels_(shape.bins), worker_({job, context}, Reduction::kMean, shape, y, context) {}
+  template <class... Arguments>
+  explicit BandWorker(int64_t pixels, Arguments&&... arguments)
+      : pixels_(pixels), worker_(std::forward<Arguments>(arguments)...) {}
 
   void visit(const Piece& piece, const Block<T>& block) override {
     const int64_t bands = ceil_div(pixels_, kBandPixels);
@@ -78,7 +79,7 @@ class BandWorker final : public PieceWorker<T> {
 
  private:
   int64_t pixels_;
-  GatherWorker<S, PixelTaps<T>> worker_;
+  Worker worker_;
 };
 
 // The whole rows that each band reads.
@@ -105,7 +106,7 @@ std::vector<Footprint> band_footprints(const FeatureAlignJob& job, Context& cont
     footprints[size_t(band)] = {
         band, band / bands, rect, {tap_cycles(double(count), taps_of(job))}};
   });
-  if (doubtful) check_boxes<T>(job.boxes, /*limits_coordinates=*/false);
+  if (doubtful) check_boxes<T>(job.boxes);
   return footprints;
 }
 
@@ -115,14 +116,34 @@ void CpuBackend::feature_align(const FeatureAlignJob& job, const Tensor& y,
                                Context& context) const {
   with_float_type(y.dtype, [&](auto element) {
     using S = decltype(element);
-    std::vector<Footprint> footprints = band_footprints<Compute<S>>(job, context);
+    using T = Compute<S>;
+    std::vector<Footprint> footprints = band_footprints<T>(job, context);
     if (y.size() == 0) return;
     const PooledShape shape{y.shape[0], y.shape[1], y.shape[2] * y.shape[3]};
     const auto make_worker = [&] {
-      return std::make_unique<BandWorker<S>>(job, shape, y.as<S>(), context);
+      return std::make_unique<BandWorker<GatherWorker<S, PixelTaps<T>>, T>>(
+          shape.bins, PixelTaps<T>(job, context), Reduction::kMean, shape, y.as<S>(), context);
     };
     const BlockSource<S> map(view_of(job.features, shape.channels), job.features.as<S>());
     read_map(map, map.plan(footprints), {kBandPixels, true, make_worker}, context);
+  });
+}
+
+void CpuBackend::feature_align_backward(const FeatureAlignJob& job, const Tensor& dy,
+                                        const Tensor& dx, Context& context) const {
+  with_float_type(dy.dtype, [&](auto element) {
+    using S = decltype(element);
+    using T = Compute<S>;
+    std::vector<Footprint> footprints = band_footprints<T>(job, context);
+    if (dx.size() == 0) return;
+    fill_with_zeros(dx, context);
+    const PooledShape shape{dy.shape[0], dy.shape[1], dy.shape[2] * dy.shape[3]};
+    const auto make_worker = [&] {
+      return std::make_unique<BandWorker<ScatterWorker<S, PixelTaps<T>>, T>>(
+          shape.bins, PixelTaps<T>(job, context), shape, dy.as<S>(), context);
+    };
+    const BlockSource<T> map(view_of(dx, shape.channels), dx.as<T>(), true);
+    add_to_map(map, map.plan(footprints), {kBandPixels, true, make_worker}, context);
   });
 }
 

@@ -25,7 +25,7 @@ void sample_level(const SampleJob& job, Reduction reduction, const RoiGrids<T>& 
   ReadPlan plan(map, samples);
   samples.sample(plan.in_place, reduction, map.data(), y, context);
   if (reduction == Reduction::kMean) {
-    for (const Region& region : take_for_bin_by_bin(plan.regions, grids, map.view(), sizeof(S))) {
+    for (const Region& region : take_for_bin_by_bin<S>(plan.regions, grids, map.view())) {
       const BinByBin<T> order(grids, map.view(), region, context);
       gather(order, map, grids.axes(level), order.staged(), context);
       order.store(y, context);

@@ -39,6 +39,12 @@ class RotatedFeatureAlign final : public Operator {
     backend(context).feature_align({sampling_, inputs[0], inputs[1]}, outputs[0], context);
   }
 
+  void backward(const Tensors& inputs, const Tensor& output_gradient, const Tensors& gradients,
+                Context& context) const override {
+    backend(context).feature_align_backward({sampling_, inputs[0], inputs[1]}, output_gradient,
+                                            gradients[0], context);
+  }
+
  private:
   FeatureAlign sampling_;
 };
@@ -48,15 +54,17 @@ Schema rotated_feature_align_schema() {
   schema.name = "MMCVRotatedFeatureAlign";
   schema.doc = "R3Det's refinement: each pixel adds bilinear samples from its own box.";
   schema.domains = openmmlab_domains();
-  schema.inputs = {features_port(), Port{"boxes",
-                                         PortType::kGeometry,
-                                         {"N", "H", "W", "5"},
-                                         "cy, cx, w, h, radians. Also [N,H*W,5] or [N*H*W,5]."}
-                                        .or_other_shapes()};
+  schema.inputs = {features_port().with_gradient(),
+                   Port{"boxes",
+                        PortType::kGeometry,
+                        {"N", "H", "W", "5"},
+                        "cy, cx, w, h, radians. Also [N,H*W,5] or [N*H*W,5]."}
+                       .or_other_shapes()};
   schema.outputs = {{"Y", PortType::kFeature, {"N", "C", "H", "W"}, "X plus the samples."}};
   schema.attributes = {scale_attribute(),
                        int_attribute("points", "1 samples the centre; 5, the corners too.")
                            .one_of({int64_t{1}, int64_t{5}})};
+  schema.atomic_gradients = true;
   schema.create = create<RotatedFeatureAlign>;
   return schema;
 }

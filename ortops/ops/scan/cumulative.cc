@@ -40,7 +40,9 @@ Schema cumulative_schema(const char* name, const char* doc, Schema::Factory fact
   schema.inputs = {{"X", PortType::kFeature, {}, "Of rank 1 or more."}};
   schema.outputs = {
       {"Y", PortType::kFeature, {}, "Shaped like X."},
-      Port{"indices", PortType::kInt64, {}, "The last position that holds each value."}.optional()};
+      Port{"indices", PortType::kListed, {}, "The last position that holds each value."}
+          .of({DType::kInt64})
+          .optional()};
   schema.attributes = {int_attribute("dim", "The axis; a negative one counts from the end.")};
   schema.create = factory;
   return schema;

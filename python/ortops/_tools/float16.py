@@ -38,7 +38,10 @@ def _takes_float16(site: Site) -> bool:
 
     node, domain = site.node, canonical(site.node.domain)
     if schema := our_schema(node):
-        return DType.FLOAT16 in schema.feature_types
+        has_features = any(
+            own.type == "feature" and not own.full_precision for own in schema.inputs
+        )
+        return has_features and DType.FLOAT16 in schema.feature_types
     opset = site.opset(domain) or 0
     if node.op_type in DEFAULT_OP_BLOCK_LIST or not onnx.defs.has(node.op_type, opset, domain):
         return False

@@ -53,7 +53,7 @@ def position_inputs(node: NodeProto) -> list[int]:
 def _pools_features(node: NodeProto) -> bool:
     """Position-sensitive pooling does not: what it reads has been predicted already."""
     if schema := our_schema(node):
-        is_sensitive = any(
+        is_sensitive = schema.name.startswith("PSRoI") or any(
             own.name == "group_size" and own.ints != [1, 1] for own in node.attribute
         )
         return any(port.any_layout for port in schema.inputs) and not is_sensitive

@@ -14,16 +14,13 @@ from onnx.defs import OpSchema
 from ortops._node import Node, TensorType
 from ortops._schema import DType, Port, Schema, describe
 
-_TYPE_NAMES = {"feature": "T", "int32": "tensor(int32)", "int64": "tensor(int64)"}
-
 
 def _type_string(dtype: DType) -> str:
     return f"tensor({onnx.TensorProto.DataType.Name(dtype).lower()})"
 
 
 def _type_name(port: Port) -> str:
-    # Each input of boxes or offsets may have its own type.
-    return _TYPE_NAMES.get(port.type, f"T_{port.name}")
+    return "T" if port.type == "feature" else f"T_{port.name}"
 
 
 def _parameter(port: Port) -> OpSchema.FormalParameter:
@@ -81,10 +78,9 @@ def _infer(schema: Schema, context: Any) -> None:
         node = Node(schema.name, attributes, sum(not port.optional for port in schema.outputs))
     outputs = infer_types(node, types)
     if outputs is None and types[0] is not None:
-        dtypes = {"int32": DType.INT32, "int64": DType.INT64}
         outputs = [
             helper.make_tensor_type_proto(
-                dtypes.get(port.type, types[0].tensor_type.elem_type), None
+                port.dtypes[0] if port.dtypes else types[0].tensor_type.elem_type, None
             )
             for port in schema.outputs[: context.get_num_outputs()]
         ]
@@ -100,8 +96,10 @@ def _infer_or_fail(schema: Schema, context: Any) -> None:
 
 
 def _op_schema(schema: Schema, domain: str) -> OpSchema:
-    allowed = [_type_string(dtype) for dtype in schema.feature_types]
-    names = {_type_name(port) for port in schema.inputs}
+    allowed = {
+        _type_name(port): [_type_string(dtype) for dtype in port.dtypes or schema.feature_types]
+        for port in (*schema.inputs, *schema.outputs)
+    }
     result = OpSchema(
         schema.name,
         domain,
@@ -109,7 +107,7 @@ def _op_schema(schema: Schema, domain: str) -> OpSchema:
         schema.doc,
         inputs=[_parameter(port) for port in schema.inputs],
         outputs=[_parameter(port) for port in schema.outputs],
-        type_constraints=[(name, allowed, "") for name in sorted(names)],
+        type_constraints=[(name, types, "") for name, types in allowed.items()],
         attributes=[
             OpSchema.Attribute(
                 name,

@@ -6,9 +6,9 @@ Each function returns the outputs, and a function from dY to the gradients by in
 
 import numpy as np
 
-from support.reference import core, siblings
+from support.reference import core, siblings, suppression
 
-REFERENCES = core.REFERENCES | siblings.REFERENCES
+REFERENCES = core.REFERENCES | siblings.REFERENCES | suppression.REFERENCES
 
 
 def evaluate(case):

@@ -42,25 +42,25 @@ def corner_pool(x, mode):
     return [oriented(y)], backward
 
 
+def window(low, high, index, bins, size, added=1):
+    """The pixels of one bin, between scaled corners. `added` counts the second one in."""
+    real = type(low)
+    start, end = (int(round_half_away(np.nan_to_num(edge))) for edge in (low, high))
+    # In this unit no side overflows, and every rounding is the same.
+    step = real(max(end - start + added, 1) / 4) / real(bins)
+    edges = math.floor(4 * float(real(index) * step)), math.ceil(4 * float(real(index + 1) * step))
+    return range(*(min(max(edge + start, 0), size) for edge in edges))
+
+
 def roi_pool(x, rois, pooled_h=1, pooled_w=1, spatial_scale=1.0, order="NCHW"):
     real = compute_type(x)
     scale = real(np.float32(spatial_scale))
     _, channels, height, width = x.shape
 
-    def window(low, high, index, bins, size):
-        start, end = (int(round_half_away(np.nan_to_num(edge * scale))) for edge in (low, high))
-        # In this unit no side overflows, and every rounding is the same.
-        step = real(max(end - start + 1, 1) / 4) / real(bins)
-        edges = (
-            math.floor(4 * float(real(index) * step)),
-            math.ceil(4 * float(real(index + 1) * step)),
-        )
-        return range(*(min(max(edge + start, 0), size) for edge in edges))
-
     y = np.zeros((len(rois), channels, pooled_h, pooled_w), real)
     argmaxes = np.full(y.shape, -1, np.int32)
     for r, i, j in np.ndindex(len(rois), pooled_h, pooled_w):
-        image, x1, y1, x2, y2 = rois[r].astype(real)
+        image, (x1, y1, x2, y2) = rois[r, 0], rois[r, 1:].astype(real) * scale
         rows, columns = window(y1, y2, i, pooled_h, height), window(x1, x2, j, pooled_w, width)
         if rows and columns:
             pixels = np.array([-1] + [h * width + w for h in rows for w in columns])

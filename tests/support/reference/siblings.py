@@ -1,4 +1,4 @@
-"""The OpenMMLab nodes and the pyramid poolers."""
+"""The OpenMMLab samplers, the pyramid poolers and torchvision's position-sensitive ones."""
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from support.reference.core import (
     rotate,
     rotated_bins,
     running_best,
+    window,
 )
 
 
@@ -62,8 +63,39 @@ def pixel_bins(x, boxes, scale, points):
 
 
 def rotated_feature_align(x, boxes, spatial_scale, points):
-    (means, _), _ = pool_samples(x, x.shape, pixel_bins(x, boxes, spatial_scale, points))
-    return [x + means * points], None
+    (means, _), backward = pool_samples(x, x.shape, pixel_bins(x, boxes, spatial_scale, points))
+    return [x + means * points], lambda dy: {0: dy + backward(dy)[0] * points}
+
+
+def ps_roi_align(x, rois, pooled_h, pooled_w, spatial_scale, sampling_ratio):
+    size = pooled_h, pooled_w
+    planes = np.arange(x.shape[1]).reshape(-1, *size)
+    bins = (
+        item._replace(planes=planes[:, item.place[2], item.place[3]])
+        for item in upright_bins(x, rois, size, spatial_scale, sampling_ratio, aligned=1)
+    )
+    return pool_samples(x, (len(rois), *planes.shape), bins)
+
+
+def ps_roi_pool(x, rois, pooled_h, pooled_w, spatial_scale):
+    real, bins = compute_type(x), pooled_h * pooled_w
+    y, sources = np.zeros((len(rois), x.shape[1] // bins, pooled_h, pooled_w)), {}
+    for r, i, j in np.ndindex(len(rois), pooled_h, pooled_w):
+        x1, y1, x2, y2 = rois[r, 1:].astype(real) * real(np.float32(spatial_scale))
+        rows = window(y1, y2, i, pooled_h, max(x.shape[2] - 1, 0), added=0)
+        columns = window(x1, x2, j, pooled_w, max(x.shape[3] - 1, 0), added=0)
+        if rows and columns:
+            planes = slice(i * pooled_w + j, None, bins)
+            own = int(rois[r, 0]), planes, *(slice(k.start, k.stop) for k in (rows, columns))
+            y[r, :, i, j], sources[r, i, j] = x[own].mean(axis=(1, 2), dtype=float), own
+
+    def backward(dy):
+        dx = np.zeros(x.shape)
+        for (r, i, j), own in sources.items():
+            dx[own] += np.float64(dy[r, :, i, j, None, None]) / dx[own][0].size
+        return {0: dx}
+
+    return [y], backward
 
 
 def pool_pyramid(rois, maps, levels, pool):
@@ -115,59 +147,6 @@ def multi_scale_roi_align_rotated(
     return pool_pyramid(rois, maps, np.clip(levels, 0, len(maps) - 1), pool)
 
 
-def upright_ious(boxes, offset):
-    areas = (boxes[:, 2:] - boxes[:, :2] + offset).prod(axis=1)
-    sides = np.minimum(boxes[:, None, 2:], boxes[:, 2:]) - np.maximum(
-        boxes[:, None, :2], boxes[:, :2]
-    )
-    shared = np.maximum(sides + offset, 0).prod(axis=2)
-    return shared / (areas[:, None] + areas - shared)
-
-
-def greedy(scores, suppresses):
-    """Yields each kept box with those that it suppresses. NumPy sorts NaN last, as we do."""
-    pool = list(np.argsort(-scores, kind="stable"))
-    while pool:
-        kept, *pool = pool
-        yield kept, [other for other in pool if suppresses[kept, other]]
-        pool = [other for other in pool if not suppresses[kept, other]]
-
-
-def nms(boxes, scores, iou_threshold, offset):
-    suppresses = upright_ious(boxes, offset) > np.float32(iou_threshold)
-    return [np.array([kept for kept, _ in greedy(scores, suppresses)], np.int64)], None
-
-
-def nms_match(boxes, scores, iou_threshold, score_threshold):
-    rows = [
-        (image, label, kept, other)
-        for image, label in np.ndindex(scores.shape[:2])
-        for kept, others in greedy(
-            scores[image, label], np.nan_to_num(upright_ious(boxes[image], 0)) >= iou_threshold
-        )
-        for other in others
-        if scores[image, label, kept] > score_threshold
-    ]
-    return [np.array(rows, np.int64).reshape(-1, 4)], None
-
-
-def soft_nms(boxes, scores, iou_threshold, sigma, min_score, method, offset):
-    ious = upright_ious(boxes, offset)
-    overlaps = ious >= np.float32(iou_threshold)
-    weights = [
-        np.where(overlaps, 0, 1),
-        np.where(overlaps, 1 - ious, 1),
-        np.exp(-(ious**2) / sigma),
-    ]
-    scores, pool, kept = scores.copy(), np.arange(len(boxes)), []
-    while len(pool):
-        kept.append(pool[np.argsort(-scores[pool], kind="stable")[0]])
-        pool = pool[pool != kept[-1]]
-        scores[pool] *= weights[method][kept[-1], pool]
-        pool = pool[~(scores[pool] < np.float32(min_score))]
-    return [np.column_stack([boxes[kept], scores[kept]]), np.array(kept, np.int64)], None
-
-
 REFERENCES = {
     "cummax": lambda x, dim: (running_best(x, dim, np.greater_equal), None),
     "cummin": lambda x, dim: (running_best(x, dim, np.less_equal), None),
@@ -177,7 +156,6 @@ REFERENCES = {
     "MMCVRotatedFeatureAlign": rotated_feature_align,
     "MultiScaleRoIAlign": multi_scale_roi_align,
     "MultiScaleRoIAlignRotated": multi_scale_roi_align_rotated,
-    "NonMaxSuppression": nms,
-    "SoftNonMaxSuppression": soft_nms,
-    "NMSMatch": nms_match,
+    "PSRoIAlign": ps_roi_align,
+    "PSRoIPool": ps_roi_pool,
 }

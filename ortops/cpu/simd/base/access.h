@@ -17,14 +17,6 @@ ORTOPS_INLINE void advance(E*& pointer, int64_t stride) {
 #endif
 }
 
-ORTOPS_INLINE void prefetch([[maybe_unused]] const void* base, [[maybe_unused]] int64_t bytes = 0) {
-#ifdef __GNUC__
-  // The address may lie outside the tensor, which only integer arithmetic may express.
-  // NOLINTNEXTLINE(performance-no-int-to-ptr)
-  __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(base) + bytes));
-#endif
-}
-
 template <class T>
 ORTOPS_INLINE Vec<T> load(const T* from) {
   return Vec<T>::load_unaligned(from);
@@ -217,6 +209,18 @@ ORTOPS_INLINE void stream(void* to, const void* from, int64_t bytes) {
 inline void finish_streaming() {
 #ifdef ORTOPS_X86
   _mm_sfence();
+#endif
+}
+
+// Appends `first` + k for each of 16 bits k that is set, and returns the new end. It may write 16.
+ORTOPS_INLINE uint32_t* append_set_bits(uint32_t* end, uint32_t bits, uint32_t first) {
+#if XSIMD_WITH_AVX512BW
+  store(end, Vec<uint32_t>(
+                 _mm512_maskz_compress_epi32(uint16_t(bits), lane_numbers<uint32_t>() + first)));
+  return end + _mm_popcnt_u32(bits);
+#else
+  for (; bits != 0; bits &= bits - 1) *end++ = first + uint32_t(lowest_set_bit(bits));
+  return end;
 #endif
 }
 

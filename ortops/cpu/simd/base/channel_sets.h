@@ -74,4 +74,11 @@ ORTOPS_INLINE void for_each_strided_set(int64_t channels, int64_t stride, const 
   }
 }
 
+template <class T, class Body>
+ORTOPS_INLINE void for_each_set(const Pixels<T>& pixels, const Body& body) {
+  // Eight independent sums hide the latency of the multiply-add.
+  if (pixels.channel_stride == 1) return for_each_packed_set<T, 8>(pixels.channels, body);
+  for_each_strided_set<T>(pixels.channels, pixels.channel_stride, body);
+}
+
 }  // namespace ortops::cpu::ORTOPS_ISA

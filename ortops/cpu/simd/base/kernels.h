@@ -11,6 +11,14 @@ constexpr int kPieceBins = 64;
 // A large output is written in runs of up to this many bins.
 constexpr int kStreamedBins = 8 * kPieceBins;
 
+ORTOPS_INLINE void prefetch([[maybe_unused]] const void* base, [[maybe_unused]] int64_t bytes = 0) {
+#ifdef __GNUC__
+  // The address may lie outside the tensor, which only integer arithmetic may express.
+  // NOLINTNEXTLINE(performance-no-int-to-ptr)
+  __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(base) + bytes));
+#endif
+}
+
 template <class E>
 struct Matrix {
   E* data;

@@ -25,6 +25,15 @@ struct Windows {
   int32_t side;
 };
 
+// PSRoIPool's, each of which has a plane of its own.
+struct PlaneWindows {
+  Interval x[kPieceBins];
+  Interval y[kPieceBins];
+  uint32_t origins[kPieceBins];  // What its plane adds to the numbers of its pixels.
+  int bins;
+  PixelIndex index;
+};
+
 template <class S, class T = Compute<S>>
 struct RoiPoolKernels {
   // `results` is [bins, channels]. `argmaxes` may be null, and has the same stride.
@@ -36,6 +45,9 @@ struct RoiPoolKernels {
                               Matrix<const T> gradients, Pixels<T> to, int64_t most_offered);
   // The outputs start at the first of the rows, and have one stride.
   void (*max_in_place)(const WindowRows<T>& rows, const Planes<S>& planes, int32_t* argmaxes);
+
+  void (*find_means)(const PlaneWindows& windows, Pixels<T> from, Matrix<T> results);
+  void (*spread_means)(const PlaneWindows& windows, Matrix<const T> gradients, Pixels<T> to);
 
   template <Isa>
   static RoiPoolKernels compiled_for();

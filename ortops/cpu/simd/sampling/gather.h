@@ -6,13 +6,6 @@
 
 namespace ortops::cpu::ORTOPS_ISA {
 
-template <class T, class Body>
-ORTOPS_INLINE void for_each_set(const Pixels<T>& pixels, const Body& body) {
-  // Eight independent sums hide the latency of the multiply-add.
-  if (pixels.channel_stride == 1) return for_each_packed_set<T, 8>(pixels.channels, body);
-  for_each_strided_set<T>(pixels.channels, pixels.channel_stride, body);
-}
-
 template <bool kTakesMax, class Set, class T>
 void gather_set(const Set set, const TapTable<T>& table, const T* from, int64_t pixel_stride,
                 Matrix<T> results) {
