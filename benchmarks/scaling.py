@@ -7,6 +7,8 @@ from functools import partial
 from itertools import pairwise
 from pathlib import Path
 
+import numpy as np
+
 from benchmarks.detections import GROWING
 from benchmarks.sessions import ours
 from benchmarks.timing import Table, median_seconds, milliseconds
@@ -39,7 +41,9 @@ def cost(case: Case) -> tuple[float, float]:
 def report_suppression() -> None:
     table = Table(operator=22, **{f"{count:,} boxes, ms": 17 for count in COUNTS}, growth=10)
     for name, make in GROWING.items():
-        times = [median_seconds(ours(make(count), threads=1)) for count in COUNTS]
+        runs = [ours(make(count), threads=1) for count in COUNTS]
+        # They take turns, so that a noisy second does not pass for growth.
+        times = np.min([[median_seconds(run, 0.1) for run in runs] for _ in range(4)], axis=0)
         growth = ", ".join(f"{more / less:.1f}" for less, more in pairwise(times))
         table.row(name, *map(milliseconds, times), growth)
 

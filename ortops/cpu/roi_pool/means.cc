@@ -123,9 +123,13 @@ void pool(const CheckedWindows<T>& rois, const BlockSource<M>& map, E* pooled, C
   const MapView& view = map.view();
   std::vector<Footprint> footprints = footprints_of(rois, !std::is_same_v<M, T>);
   std::vector<Region> regions = map.plan(footprints);
+  // RoIs with equal sides have equal windows, which makes the loops over them easy to predict.
+  const auto side = [](const WindowAxis<T>& axis, int32_t bins) {
+    return uint64_t(lesser(axis.step * T(bins) + T(0.5), T(255)));
+  };
   const auto size_of = [&](int64_t roi) {
-    return uint64_t(clamped(rois[roi].y.step, T(0), T(15))) << 4 |
-           uint64_t(clamped(rois[roi].x.step, T(0), T(15)));
+    return side(rois[roi].y, rois.pooling().pooled_h) << 8 |
+           side(rois[roi].x, rois.pooling().pooled_w);
   };
   const auto any = [](const Region& /*region*/) { return true; };
   for (const Region& region :

@@ -47,7 +47,12 @@ class Pool {
 
   // As in `BoxTree`. The pairs include all whose IoU has an effect.
   size_t search(const uint32_t* places, size_t count) {
-    return tree_.search(places, count, fraction_);
+    const size_t searched = tree_.search(places, count, fraction_);
+    for (const NearPair pair : tree_) {
+      prefetch(&boxes_[pair.other]);
+      prefetch(&boxes_[pair.other], sizeof(Box) - 1);
+    }
+    return searched;
   }
   const BoxTree& pairs() const { return tree_; }
 

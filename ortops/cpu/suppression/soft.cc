@@ -44,9 +44,10 @@ class SoftWorker {
       const size_t count = draw(batch);
       if (count == 0) return;
       const size_t searched = pool_.search(drawn_, count);
-      find_ious();
+
       size_t taken = 0;
-      for (size_t pair = 0; taken < searched && is_next(taken); ++taken) {
+      for (const NearPair* pair = pool_.pairs().begin(); taken < searched && is_next(taken);
+           ++taken) {
         const size_t box = group[drawn_[taken]];
         scores_[box] = current_[drawn_[taken]];
         // A box waits for those before it in its group, so this key merges the groups.
@@ -89,28 +90,22 @@ class SoftWorker {
            drawn_turns_[k] < turns_.first();
   }
 
-  // A loop with no branches fetches many boxes at once.
-  void find_ious() {
-    ious_.clear();
-    for (const NearPair pair : pool_.pairs()) ious_.push_back(pool_.iou(pair));
-  }
-
-  // Its pairs start at `first`. Returns where they end.
-  size_t take(uint32_t place, size_t first) {
+  // Its pairs start at `pair`. Returns where they end.
+  const NearPair* take(uint32_t place, const NearPair* pair) {
     pool_.remove(place);
-    const NearPair* const pairs = pool_.pairs().begin();
-    for (; first < ious_.size() && pairs[first].place == place; ++first) {
-      const uint32_t other = pairs[first].other;
+
+    for (; pair != pool_.pairs().end() && pair->place == place; ++pair) {
+      const uint32_t other = pair->other;
       if (!pool_.holds(other)) continue;
       const float before = current_[other];
-      current_[other] *= decay(job_, ious_[first]);
+      current_[other] *= decay(job_, pool_.iou(*pair));
       if (is_dropped(job_, current_[other])) {
         pool_.remove(other);
       } else if (current_[other] > before) {
         turns_.set(other, turn_at(other));  // A negative score rises.
       }
     }
-    return first;
+    return pair;
   }
 
   const SuppressionJob& job_;
@@ -119,7 +114,7 @@ class SoftWorker {
   std::vector<std::vector<Keyed>>& outputs_;
   Pool<SoftBox> pool_;
   std::vector<float> current_;  // The scores, by place.
-  std::vector<float> ious_;
+
   Tournament turns_;
   uint32_t drawn_[kMostSearches] = {};
   uint64_t drawn_turns_[kMostSearches] = {};

@@ -45,13 +45,15 @@ int64_t list_above(const S* scores, int64_t count, float threshold, uint32_t* fo
 
 ORTOPS_INLINE uint32_t overlapping(const Branches& node, const Envelope& query, float fraction) {
   using V = Vec<float>;
+  // A smaller box could not reach the threshold even if it lay inside the query.
+  const V smallest(query.area * (fraction / (1 - fraction)));
   return bits_of<float>([&](int at) ORTOPS_LAMBDA {
     const V width = lesser(V(query.right), load(node.right + at)) -
                     greater(V(query.left), load(node.left + at));
     const V height = lesser(V(query.bottom), load(node.bottom + at)) -
                      greater(V(query.top), load(node.top + at));
     return lesser(width, height) > 0 &&
-           width * height >= (load(node.area + at) + query.area) * fraction;
+           width * height >= (greater(smallest, load(node.area + at)) + query.area) * fraction;
   });
 }
 
