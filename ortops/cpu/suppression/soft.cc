@@ -44,7 +44,6 @@ class SoftWorker {
       const size_t count = draw(batch);
       if (count == 0) return;
       const size_t searched = pool_.search(drawn_, count);
-
       size_t taken = 0;
       for (const NearPair* pair = pool_.pairs().begin(); taken < searched && is_next(taken);
            ++taken) {
@@ -93,7 +92,6 @@ class SoftWorker {
   // Its pairs start at `pair`. Returns where they end.
   const NearPair* take(uint32_t place, const NearPair* pair) {
     pool_.remove(place);
-
     for (; pair != pool_.pairs().end() && pair->place == place; ++pair) {
       const uint32_t other = pair->other;
       if (!pool_.holds(other)) continue;
@@ -114,7 +112,6 @@ class SoftWorker {
   std::vector<std::vector<Keyed>>& outputs_;
   Pool<SoftBox> pool_;
   std::vector<float> current_;  // The scores, by place.
-
   Tournament turns_;
   uint32_t drawn_[kMostSearches] = {};
   uint64_t drawn_turns_[kMostSearches] = {};
