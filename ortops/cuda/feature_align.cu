@@ -44,8 +44,10 @@ __device__ __forceinline__ bool for_each_pixel_tap(const FeatureAlignArguments<S
   return true;
 }
 
+// In float64, the 1 keeps the compiler from spilling registers to gain occupancy. 0 leaves it free.
 template <class S>
-__global__ void __launch_bounds__(kBlock) add_box_samples(FeatureAlignArguments<S> job) {
+__global__ void __launch_bounds__(kBlock, std::is_same_v<S, double> ? 1 : 0)
+    add_box_samples(FeatureAlignArguments<S> job) {
   using T = Compute<S>;
   const Task task = job.tasks.own();
   if (task.channels == 0) return;
