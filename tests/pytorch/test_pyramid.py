@@ -83,5 +83,6 @@ def test_the_scales_are_inferred_under_dynamo_too():
     example = torch.rand(1, 3, 150, 190), torch.rand(5, 4)
     shapes = dynamic_shapes([(2, 3), (0,)])
     program = torch.export.export(Call(pool), example, dynamic_shapes=shapes, strict=True)
-    inputs, pooler.scales = (torch.rand(1, 3, 200, 100), scene([4])[1][0]), [0.25, 0.125]
+    # PyTorch 2.11's average pooling fixes the remainders of the sides.
+    inputs, pooler.scales = (torch.rand(1, 3, 198, 102), scene([4])[1][0]), [0.25, 0.125]
     assert torch.equal(program.module()(*inputs), pool(*inputs))
