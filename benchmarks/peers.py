@@ -246,7 +246,7 @@ def standard_nms_peers(case: Case, threads: int) -> Iterator[Peer]:
         node = ov.non_max_suppression(boxes, scores, *settings, sort_result_descending=False)
         return node.output(0)
 
-    # It rounds an IoU in its own way, and suppresses at the threshold itself.
+    # It decides a rare box otherwise than ONNX Runtime does.
     yield replace(in_openvino(build, case.inputs[:2], threads), odd_rows=1e-3)
 
 

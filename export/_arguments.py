@@ -23,6 +23,9 @@ else:
     Names = list[str]
 Boxes = Tensor | Tensors
 
+# What the poolers call the inputs and attributes of the nodes in the domain `ortops`.
+POOLER_NAMES = {"rois": "boxes", "pooled_h": "output_size[0]", "pooled_w": "output_size[1]"}
+
 
 def _checked_pair(size: Any, name: str) -> tuple[int, int]:
     sizes = size if isinstance(size, Sequence) else (size, size)
@@ -47,9 +50,13 @@ def pair_list(size: Size, name: str) -> list[int]:
     return [height, width]
 
 
-def _check(tensor: Tensor, name: str, rank: int | None) -> None:
+def check_tensor(tensor: Tensor, name: str) -> None:
     if not isinstance(tensor, Tensor):
         raise TypeError(f"{name} is a {type(tensor).__name__}, but must be a tensor")
+
+
+def _check(tensor: Tensor, name: str, rank: int | None) -> None:
+    check_tensor(tensor, name)
     if not tensor.is_floating_point():
         raise TypeError(f"{name} is {tensor.dtype}, but must be floating-point")
     if rank is not None and tensor.dim() != rank:

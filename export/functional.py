@@ -9,15 +9,14 @@ import torch
 from torch import Tensor
 
 from . import _arguments
-from ._arguments import Boxes, Size, cast, pair, pair_list
+from ._arguments import POOLER_NAMES, Boxes, Size, cast, pair, pair_list
 from ._entry import also_takes, fx_leaf
 from ._operator import define
 
-_NAMES = {"rois": "boxes", "pooled_h": "output_size[0]", "pooled_w": "output_size[1]"}
 _CORNER_POOL = define("MMCVCornerPool", "corner_pool")
-_ROI_POOL = define("RoIPool", "roi_pool", **_NAMES)
-_RROI_ALIGN = define("RRoIAlign", "rroi_align", **_NAMES)
-_DEFORMABLE_PSROI_POOL = define("DeformablePSROIPool", "deformable_psroi_pool", **_NAMES)
+_ROI_POOL = define("RoIPool", "roi_pool", **POOLER_NAMES)
+_RROI_ALIGN = define("RRoIAlign", "rroi_align", **POOLER_NAMES)
+_DEFORMABLE_PSROI_POOL = define("DeformablePSROIPool", "deformable_psroi_pool", **POOLER_NAMES)
 
 
 def _unknown_mode(mode: str) -> ValueError:

@@ -3,13 +3,14 @@
 from torch import Tensor
 
 from . import _arguments
-from ._arguments import Boxes, Scales, Size, Tensors, cast, pair
+from ._arguments import POOLER_NAMES, Boxes, Scales, Size, Tensors, cast, pair
 from ._entry import fx_leaf
 from ._operator import define
 
-_NAMES = {"X": "maps", "rois": "boxes", "pooled_h": "output_size[0]", "pooled_w": "output_size[1]"}
-_UPRIGHT = define("MultiScaleRoIAlign", "multi_scale_roi_align", **_NAMES)
-_ROTATED = define("MultiScaleRoIAlignRotated", "multi_scale_roi_align_rotated", **_NAMES)
+_UPRIGHT = define("MultiScaleRoIAlign", "multi_scale_roi_align", X="maps", **POOLER_NAMES)
+_ROTATED = define(
+    "MultiScaleRoIAlignRotated", "multi_scale_roi_align_rotated", X="maps", **POOLER_NAMES
+)
 
 
 def _levels(maps: Tensors) -> list[Tensor]:

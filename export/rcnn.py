@@ -3,12 +3,11 @@
 from torch import Tensor
 
 from . import _arguments
-from ._arguments import Boxes, Size, cast, pair
+from ._arguments import POOLER_NAMES, Boxes, Size, cast, pair
 from ._entry import fx_leaf
 from ._module import SettingsModule
 from ._operator import define
 
-_NAMES = {"rois": "boxes", "pooled_h": "output_size[0]", "pooled_w": "output_size[1]"}
 _ROI_ALIGN = define(
     "MMCVRoiAlign",
     "roi_align",
@@ -16,8 +15,8 @@ _ROI_ALIGN = define(
     output_height="output_size[0]",
     output_width="output_size[1]",
 )
-_PS_ROI_POOL = define("PSRoIPool", "ps_roi_pool", **_NAMES)
-_PS_ROI_ALIGN = define("PSRoIAlign", "ps_roi_align", **_NAMES)
+_PS_ROI_POOL = define("PSRoIPool", "ps_roi_pool", **POOLER_NAMES)
+_PS_ROI_ALIGN = define("PSRoIAlign", "ps_roi_align", **POOLER_NAMES)
 
 
 @fx_leaf

@@ -53,14 +53,9 @@ def _at_most_float32(tensor: Tensor, name: str, rank: int) -> Tensor:
     return own.float() if own.dtype == torch.float64 else own
 
 
-def _check_labels(labels: Tensor, name: str) -> None:
-    if not isinstance(labels, Tensor):
-        raise TypeError(f"{name} is a {type(labels).__name__}, but must be a tensor")
-
-
 def _labels(labels: Tensor, name: str) -> Tensor:
     if not torch.jit.is_scripting():
-        _check_labels(labels, name)
+        _arguments.check_tensor(labels, name)
     own = _on_host(labels)
     if own.is_floating_point():
         return cast(own, torch.float32)
