@@ -4,13 +4,14 @@ import platform
 from importlib import import_module
 from pathlib import Path
 
-from benchmarks import detections, workloads
+from benchmarks import detections, workloads, zero_border
 from ortops._schema import describe
 
 IN_SESSIONS = {
     "core": workloads.CORE,
     "siblings": workloads.SIBLINGS,
     "suppression": detections.SUPPRESSION,
+    "zero_border": zero_border.ATTENTION + zero_border.CONVOLUTION + zero_border.GRID,
 }
 
 
@@ -33,10 +34,14 @@ def parse_arguments() -> argparse.Namespace:
         "suites",
         nargs="*",
         metavar="SUITE",
-        help=f"{', '.join(suites)}; by default the first four",
+        help=f"{', '.join(suites)}; by default the first five",
     )
     parser.add_argument("--threads", type=int, nargs="+", default=[1, 2])
-    parser.add_argument("--only", default="", help="run the workloads whose names contain this")
+    parser.add_argument(
+        "--only",
+        default="",
+        help="run the workloads, or the sweep's families, whose names contain this",
+    )
     parser.add_argument("--seed", type=int, default=0, help="of the drawn shapes")
     parser.add_argument("--cases", type=int, default=100, help="how many shapes are drawn")
     parser.add_argument(
@@ -55,11 +60,13 @@ def parse_arguments() -> argparse.Namespace:
 def run_suite(suite: str, arguments: argparse.Namespace) -> None:
     # Each suite is imported alone, since a machine with a GPU may have only PyTorch.
     module = import_module(f"benchmarks.{'sessions' if suite in IN_SESSIONS else suite}")
-    options = IN_SESSIONS.get(suite, workloads.CORE)
+    options = IN_SESSIONS.get(suite, workloads.CORE + zero_border.ATTENTION)
     options = workloads.TORCHVISION if suite == "drop_ins" else options
     chosen = [workload for workload in options if arguments.only in workload.name]
     if suite == "sweep":
-        module.report(arguments.seed, arguments.cases, arguments.threads, arguments.mode)
+        module.report(
+            arguments.seed, arguments.cases, arguments.threads, arguments.mode, arguments.only
+        )
     elif suite in ("strategies", "refit"):
         module.report(arguments.seed, arguments.cases, arguments.threads)
     elif suite == "models":

@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from benchmarks import detections, workloads
+from benchmarks import detections, workloads, zero_border
 from benchmarks.workloads import Scene
 from support.cases import Case
 
@@ -15,6 +15,7 @@ MAX_READS = 2e8
 
 OUTPUT_SIZES = [(1, 1), (2, 2), (3, 5), (7, 7), (7, 7), (14, 14), (8, 64), (32, 128)]
 FAMILIES = ["scan", "RoIPool", "RoIPool", "rotated", "rotated", "deformable", "RoiAlign", "other"]
+FAMILIES += ["attention", "convolution", "grid"]
 
 
 class Draw:
@@ -49,8 +50,46 @@ class Draw:
                     shape, count, (4 * max(largest / 6, 1), 4 * largest), 1 / 4, size, ratio
                 )
 
-    def case(self) -> tuple[str, Case]:
-        family = FAMILIES[self.pick(len(FAMILIES))]
+    def attention(self) -> tuple[str, Case]:
+        while True:
+            height, width = self.between(4, 200), self.between(4, 300)
+            levels = [(-(-height >> k), -(-width >> k)) for k in range(1 + self.pick(5))]
+            queries = [None, self.between(1, 10_000)][self.pick(2)]
+            heads, points, images = 2 ** self.pick(5), self.between(1, 8), self.between(1, 4)
+            channels = [32, 2 ** self.pick(8), self.between(1, 256)][self.pick(3)]
+            rows = max(queries or 0, 2 * height * width)
+            if images * rows * heads * (channels + 4) * len(levels) * points <= MAX_READS / 4:
+                settings = levels, queries, heads, channels, points, images
+                return str(settings), zero_border.attention(*settings)
+
+    def convolution(self) -> tuple[str, Case]:
+        while True:
+            shape, side, stride = self.shape(), [1, 3, 3, 3, 5][self.pick(5)], 1 + self.pick(4) // 3
+            groups, offset_groups = (
+                math.gcd(shape[1], [1, 1, 2 ** self.pick(7)][self.pick(3)]) for _ in range(2)
+            )
+            outputs = groups * self.between(1, max(512 // groups, 1))
+            samples = math.prod(shape) * side**2 / stride**2
+            if samples * (1 + outputs / groups / 64) <= MAX_READS / 8:
+                settings = shape, outputs, side, stride, groups, offset_groups, self.pick(4) > 0
+                return str(settings), zero_border.convolution(*settings)
+
+    def grid(self) -> tuple[str, Case]:
+        while True:
+            shape, points = self.shape(), self.between(10, 1e6)
+            modes = self.pick(3), [0, 0, 0, 0, 1, 2][self.pick(6)]
+            if self.pick(2) and math.prod(shape) * 20 <= MAX_READS:
+                return f"{shape} warp, modes {modes}", zero_border.warp(shape, *modes)
+            if shape[0] * shape[1] * points * 20 <= MAX_READS:
+                name = f"{shape} {points} points, modes {modes}"
+                return name, zero_border.scattered(shape, points, *modes)
+
+    def case(self, only: str = "") -> tuple[str, Case]:
+        """Of a family whose name contains `only`."""
+        families = [family for family in FAMILIES if only in family]
+        family = families[self.pick(len(families))]
+        if family in ("attention", "convolution", "grid"):
+            return getattr(self, family)()
         if family == "scan":
             shape, mode = self.shape(), self.pick(6)
             if mode < 4:

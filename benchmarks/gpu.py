@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from benchmarks.timing import Run, Table, milliseconds
-from benchmarks.torch_functions import our_function, peer_function, training_step
+from benchmarks.torch_functions import our_function, peer_function, tensors_of, training_step
 from benchmarks.workloads import Workload
 
 
@@ -36,7 +36,7 @@ def report(workloads: list[Workload]) -> None:
         is_scan = case.op == "MMCVCornerPool"
         if is_scan:
             case.inputs[0] = np.tile(case.inputs[0], (16, 1, 1, 1))
-        function, inputs = our_function(case), [torch.from_numpy(x).cuda() for x in case.inputs]
+        function, inputs = our_function(case), tensors_of(case, "cuda")
         torch.testing.assert_close(
             function(*inputs).cpu(), function(*(x.cpu() for x in inputs)), rtol=5e-5, atol=5e-5
         )

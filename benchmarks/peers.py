@@ -61,14 +61,17 @@ def mmdeploy(case: Case, threads: int) -> Iterator[Peer]:
         yield Peer("mmdeploy", in_session(theirs, threads, library))
 
 
-def in_openvino(build: Callable[..., Any], inputs: list[Any], threads: int) -> Peer:
-    parameters = [ov.parameter(array.shape, array.dtype) for array in inputs]
+def compiled_by_openvino(model: Any, inputs: list[Any], threads: int) -> Peer:
     config = {"INFERENCE_NUM_THREADS": threads, "INFERENCE_PRECISION_HINT": "f32"}
     # Pinning would also hold the threads of whatever is timed next.
     config |= {"ENABLE_CPU_PINNING": False}
-    model = openvino.Model([build(*parameters)], parameters)
     request = openvino.Core().compile_model(model, "CPU", config).create_infer_request()
     return Peer("OpenVINO", lambda: request.infer(inputs, share_inputs=True, share_outputs=True)[0])
+
+
+def in_openvino(build: Callable[..., Any], inputs: list[Any], threads: int) -> Peer:
+    parameters = [ov.parameter(array.shape, array.dtype) for array in inputs]
+    return compiled_by_openvino(openvino.Model([build(*parameters)], parameters), inputs, threads)
 
 
 def scan_peers(case: Case, _threads: int) -> Iterator[Peer]:
@@ -271,19 +274,6 @@ def batched_nms_peers(case: Case, threads: int) -> Iterator[Peer]:
     yield from (replace(peer, stand_in=True) for peer in standard_nms_peers(standard, threads))
 
 
-def convolution_peers(case: Case, threads: int) -> Iterator[Peer]:
-    x, offset, *mask, weights = case.inputs
-    bias = [np.zeros(len(weights), np.float32)] if mask else []
-    yield built_in("DeformConv", [x, weights, offset, *bias, *mask], threads, pads=[1] * 4)
-    if mask:
-        yield from map(summing, mmdeploy(case.with_input(4, *bias), threads))
-
-
-def grid_sampler_peers(case: Case, threads: int) -> Iterator[Peer]:
-    yield built_in("GridSample", case.inputs, threads)
-    yield from mmdeploy(case, threads)
-
-
 PEERS: dict[str, Callable[[Case, int], Iterator[Peer]]] = {
     "MMCVCornerPool": scan_peers,
     "cummax": scan_peers,
@@ -303,7 +293,4 @@ PEERS: dict[str, Callable[[Case, int], Iterator[Peer]]] = {
     "StandardNMS": standard_nms_peers,
     "BatchedNMS": batched_nms_peers,
     "SoftNonMaxSuppression": lambda _case, _threads: iter(()),
-    "MMCVDeformConv2d": convolution_peers,
-    "MMCVModulatedDeformConv2d": convolution_peers,
-    "grid_sampler": grid_sampler_peers,
 }

@@ -6,7 +6,7 @@ import torch
 
 from benchmarks.sessions import ours
 from benchmarks.timing import Table, median_seconds, milliseconds
-from benchmarks.torch_functions import our_function, peer_function, training_step
+from benchmarks.torch_functions import our_function, peer_function, tensors_of, training_step
 from benchmarks.workloads import Workload
 
 
@@ -25,7 +25,7 @@ def report(workloads: list[Workload], thread_counts: list[int]) -> None:
     )
     for workload in workloads:
         case = workload.make()
-        function, inputs = our_function(case), [torch.from_numpy(array) for array in case.inputs]
+        function, inputs = our_function(case), tensors_of(case)
         last = [inputs[0].contiguous(memory_format=torch.channels_last), *inputs[1:]]
         peer_name, *peer = peer_function(case, "cpu")
         for threads in thread_counts:
@@ -41,7 +41,7 @@ def report(workloads: list[Workload], thread_counts: list[int]) -> None:
             ]
             times = [median_seconds(run) for run in runs]
             theirs = median_seconds(training_step(*peer))
-            ratio, goal = theirs / times[-1], 5 if peer_name == "cummax" else 10
+            ratio, goal = theirs / times[-1], {"cummax": 5, "grid_sample": 8}.get(peer_name, 10)
             table.row(
                 workload.name,
                 threads,

@@ -1,17 +1,20 @@
 """Times `InferenceSession.run` beside the peers, after comparing their results."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 import torch
 
-from benchmarks.peers import PEERS, Peer, built_in
+from benchmarks import peers, zero_border_peers
+from benchmarks.peers import Peer, built_in
 from benchmarks.timing import Run, Table, median_seconds, milliseconds
 from benchmarks.workloads import Workload
 from ortops._schema import DType, Port, describe
 from support.cases import Case
 from support.models import feeds, model_of, session_for
+
+PEERS = peers.PEERS | zero_border_peers.PEERS
 
 
 @dataclass
@@ -21,6 +24,7 @@ class Result:
     seconds: float
     floor: float
     peers: dict[str, float]
+    yardsticks: dict[str, float] = field(default_factory=dict)
 
     @property
     def fastest_peer(self) -> str:
@@ -78,12 +82,17 @@ def measure(name: str, case: Case, threads: int, budget: float = 0.4) -> Result:
     run = ours(case, threads)
     outputs: Any = run()
     seconds = median_seconds(run, budget)
-    peers = {}
+    times = {}
     for peer in PEERS[case.op](case, threads):
         if not (peer.stand_in or agrees(peer, outputs[0])):
             raise SystemExit(f"{name}: the result differs from that of {peer.name}")
-        peers[peer.name + "*" * peer.stand_in] = median_seconds(peer.run, budget)
-    return Result(name, threads, seconds, floor_seconds(case, outputs, threads, budget), peers)
+        times[peer.name + "*" * peer.stand_in] = median_seconds(peer.run, budget)
+    floor = floor_seconds(case, outputs, threads, budget)
+    yardsticks = {
+        peer.name: median_seconds(peer.run, budget)
+        for peer in zero_border_peers.yardsticks(case, threads)
+    }
+    return Result(name, threads, seconds, floor, times, yardsticks)
 
 
 def float16_seconds(case: Case, threads: int, budget: float = 0.4) -> float | None:
@@ -101,6 +110,7 @@ def report(workloads: list[Workload], thread_counts: list[int]) -> list[Result]:
             result = measure(workload.name, case, threads)
             half = float16_seconds(case, threads)
             ranked = sorted(result.peers.items(), key=lambda peer: peer[1])
+            ranked += result.yardsticks.items()
             missed = workload.goal and result.peers and result.ratio < workload.goal
             table.row(
                 workload.name,

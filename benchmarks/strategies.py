@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 from tqdm import tqdm
 
-from benchmarks import detections, workloads
+from benchmarks import detections, workloads, zero_border
 from benchmarks.draws import Draw
 from benchmarks.native import NativeCall
 from benchmarks.timing import Run, Table, alternating_seconds
@@ -28,8 +28,6 @@ def gains(
     """For each strategy, its gain in each run that takes it."""
     found = defaultdict(list)
     for name, case in cases:
-        if describe().schemas[case.op].kernel == "delegated":
-            continue
         for threads in thread_counts:
             for direction, run in NativeCall(case, threads).passes().items():
                 with tuned() as taken:
@@ -43,6 +41,7 @@ def gains(
 def report(seed: int, count: int, thread_counts: list[int]) -> None:
     uses = workloads.CORE + workloads.SIBLINGS + workloads.OTHER_USES
     uses += workloads.TORCHVISION + detections.SUPPRESSION
+    uses += zero_border.CONVOLUTION + zero_border.GRID
     real = gains(((workload.name, workload.make()) for workload in uses), thread_counts)
     drawn = gains((Draw(seed, k).case() for k in tqdm(range(count), disable=None)), thread_counts)
     table = Table(strategy=15, best_on_a_detector=44, drawn_runs=10, least=5, median=6, best=5)

@@ -10,12 +10,18 @@ from benchmarks.draws import Draw
 from benchmarks.peers import built_in
 from benchmarks.sessions import Result, float16_seconds, floor_seconds, measure, ours
 from benchmarks.timing import Table, median_seconds, milliseconds
-from benchmarks.torch_functions import our_function, peer_function, training_step
+from benchmarks.torch_functions import (
+    ATTENTION,
+    our_function,
+    peer_function,
+    tensors_of,
+    training_step,
+)
 from support.cases import Case
 
 BUDGET = 0.06
 TRAINED = {"MMCVCornerPool", "RoIPool", "RRoIAlign", "DeformablePSROIPool"}
-TRAINED |= {"MMCVRoiAlign", "PSRoIPool", "PSRoIAlign"}
+TRAINED |= {"MMCVRoiAlign", "PSRoIPool", "PSRoIAlign", ATTENTION}
 
 
 def in_session(name: str, case: Case, threads: int) -> Result | None:
@@ -36,7 +42,7 @@ def in_training(name: str, case: Case, threads: int) -> Result | None:
     if case.op not in TRAINED:
         return None
     torch.set_num_threads(threads)
-    function, inputs = our_function(case), [torch.from_numpy(array) for array in case.inputs]
+    function, inputs = our_function(case), tensors_of(case)
     peer_name, *peer = peer_function(case, "cpu")
     seconds = median_seconds(training_step(function, inputs), BUDGET)
     floor = floor_seconds(case, [function(*inputs).numpy(), case.inputs[0]], threads, BUDGET)
@@ -57,12 +63,12 @@ def verdict(result: Result, goal: float, empty_session: float) -> str:
     return "at floor" if result.seconds <= 1.5 * result.floor else "missed"
 
 
-def report(seed: int, count: int, thread_counts: list[int], mode: str) -> None:
+def report(seed: int, count: int, thread_counts: list[int], mode: str, only: str) -> None:
     measure_in_mode, goal = MODES[mode]
     empty_session = median_seconds(built_in("Neg", [np.float32([0])], 1).run)
     results = []
     for index in tqdm(range(count), disable=None):
-        name, case = Draw(seed, index).case()
+        name, case = Draw(seed, index).case(only)
         found = (measure_in_mode(f"{index} {case.op} {name}", case, n) for n in thread_counts)
         results += [result for result in found if result]
     judged = [(verdict(result, goal, empty_session), result) for result in results]

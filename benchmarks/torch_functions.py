@@ -11,9 +11,12 @@ from torch import Tensor
 from benchmarks.pooling import Pooling, upright
 from benchmarks.timing import Run
 from ortops import export as ops
+from support.attention import grid_sample_form
 from support.cases import Case
 
 Function = Callable[..., Tensor]
+
+ATTENTION = "MMCVMultiScaleDeformableAttention"
 
 
 def twin_in(library: Any, case: Case) -> Function | None:
@@ -28,7 +31,19 @@ def twin_in(library: Any, case: Case) -> Function | None:
     return getattr(library, name)(pooling.size, pooling.scale, *more) if name else None
 
 
+def attending(function: Function, case: Case) -> Function:
+    shapes = case.inputs[1].tolist()
+    return lambda value, locations, weights: function(value, shapes, locations, weights)
+
+
+def tensors_of(case: Case, device: str = "cpu") -> list[Tensor]:
+    """What our function takes, which is the inputs of real numbers."""
+    return [torch.from_numpy(array).to(device) for array in case.inputs if array.dtype.kind == "f"]
+
+
 def our_function(case: Case) -> Function:
+    if case.op == ATTENTION:
+        return attending(ops.multi_scale_deformable_attention, case)
     if twin := twin_in(ops, case):
         return twin
     pooling = Pooling.of(case)
@@ -42,6 +57,8 @@ def our_function(case: Case) -> Function:
 
 def peer_function(case: Case, device: str) -> tuple[str, Function, list[Tensor]]:
     """For rotated and deformable pooling, roi_align stands in, on as many channels as Y has."""
+    if case.op == ATTENTION:
+        return "grid_sample", attending(grid_sample_form, case), tensors_of(case, device)
     pooling, x = Pooling.of(case), torch.from_numpy(case.inputs[0]).to(device)
     if case.op == "MMCVCornerPool":
         return "cummax", lambda x: torch.cummax(x, 2 + case.attributes["mode"] // 2)[0], [x]
@@ -55,7 +72,7 @@ def peer_function(case: Case, device: str) -> tuple[str, Function, list[Tensor]]
 
 
 def training_step(function: Function, inputs: list[Tensor]) -> Run:
-    inputs = [tensor.detach().requires_grad_(tensor.dim() == 4) for tensor in inputs]
+    inputs = [tensor.detach().requires_grad_(tensor.dim() >= 4) for tensor in inputs]
     learned = [tensor for tensor in inputs if tensor.requires_grad]
     gradient = torch.randn_like(function(*inputs))
     return lambda: torch.autograd.grad(function(*inputs), learned, gradient)

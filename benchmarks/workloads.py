@@ -117,21 +117,6 @@ def cummax(shape: Shape, dim: int, outputs: int) -> Case:
     return Case("cummax", {"dim": dim}, [normal(*shape)], outputs)
 
 
-def deform_conv(modulated: bool) -> Case:
-    attributes = {"stride": [1, 1], "padding": [1, 1], "dilation": [1, 1]}
-    attributes |= {"groups": 1, "deform_groups": 1}
-    mask = [normal(1, 9, 50, 68)] if modulated else []
-    inputs = [normal(1, 128, 50, 68), normal(1, 18, 50, 68), *mask, normal(128, 128, 3, 3) / 32]
-    return Case(
-        "MMCVModulatedDeformConv2d" if modulated else "MMCVDeformConv2d", attributes, inputs
-    )
-
-
-def grid_sampler() -> Case:
-    attributes = {"interpolation_mode": 0, "padding_mode": 0, "align_corners": 0}
-    return Case("grid_sampler", attributes, [normal(1, 64, 100, 152), normal(1, 100, 152, 2) / 2])
-
-
 CORNERNET = (1, 128, 128, 128)
 DOTA_P3 = Scene((1, 256, 128, 128), 1000, (32, 224), 1 / 8)
 FPN_P3 = Scene((1, 256, 100, 152), 1000, (32, 224), 1 / 8)
@@ -180,9 +165,6 @@ SIBLINGS = [
     Workload("MultiScaleRoIAlign", Scene((1, 256, 200, 304), 1000, (16, 640), 1 / 4).pyramid),
     Workload("PSRoIPool", RFCN_CLS.ps_roi_pool),
     Workload("PSRoIAlign", RFCN_CLS.ps_roi_align),
-    Workload("MMCVDeformConv2d", partial(deform_conv, False)),
-    Workload("MMCVModulatedDeformConv2d", partial(deform_conv, True)),
-    Workload("grid_sampler", grid_sampler),
 ]
 
 # The goals are against torchvision.

@@ -6,6 +6,7 @@ from ortops._extras import require
 
 require("torch")
 
+from .attention import multi_scale_deformable_attention
 from .functional import corner_pool, deformable_psroi_pool, roi_pool, rroi_align
 from .modules import CornerPool, DeformablePSROIPool, RoIPool, RRoIAlign
 from .multi_scale import multi_scale_roi_align, multi_scale_roi_align_rotated
@@ -53,6 +54,7 @@ __all__ = [
     "deform_roi_pool",
     "deformable_psroi_pool",
     "for_torchvision",
+    "multi_scale_deformable_attention",
     "multi_scale_roi_align",
     "multi_scale_roi_align_rotated",
     "nms",

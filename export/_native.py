@@ -20,6 +20,7 @@ TORCH_DTYPES: dict[int, torch.dtype] = {
     DType.INT64: torch.int64,
 }
 NATIVE_DTYPES = {dtype: int(code) for code, dtype in TORCH_DTYPES.items()}
+_CHANNEL_AXES = ("C", "M", "D")
 
 
 def memory_format(channels_last: bool) -> torch.memory_format:
@@ -51,8 +52,9 @@ class _Call:
     def view(self, tensor: Tensor | None, port: Port, channels_last: bool) -> _capi.Tensor:
         if tensor is None:
             return ABSENT
-        if tensor.device != self.device:
-            raise ValueError(f"{port.name} is on {tensor.device}, but must be on {self.device}")
+        device = torch.device("cpu") if port.on_cpu else self.device
+        if tensor.device != device:
+            raise ValueError(f"{port.name} is on {tensor.device}, but must be on {device}")
         dense = tensor.contiguous(memory_format=memory_format(channels_last))
         self.inputs.append(dense)
         return view(dense.data_ptr(), _native_dtype(dense, port), dense.shape, channels_last)
@@ -116,12 +118,12 @@ def infer(node: Node, inputs: Inputs) -> list[TensorType]:
     def described(index: int, tensor: Tensor, fixes_channels: bool) -> TensorType:
         port = node.schema.input(index)
         shape: list[Any] = list(tensor.shape)
-        if fixes_channels and "C" in port.dimensions:
-            axis = port.dimensions.index("C")
-            shape[axis] = int(shape[axis])
+        for axis, name in enumerate(port.dimensions[: len(shape)]):
+            if fixes_channels and name in _CHANNEL_AXES:
+                shape[axis] = int(shape[axis])
         return TensorType(_native_dtype(tensor, port), shape, is_channels_last(tensor, port))
 
-    # An output can inherit a symbol, but not a quotient of one, as output_dim's default is.
+    # An output can inherit a symbol, but not a quotient or a product, such as heads times channels.
     for fixes_channels in (False, True):
         outputs = node.infer(
             [

@@ -6,6 +6,11 @@
 
 namespace ortops {
 
+void Backend::convolve(const ConvolutionJob& /*job*/, const Tensor& /*y*/,
+                       Context& /*context*/) const {
+  fail("on this device, it runs only inside ONNX Runtime");
+}
+
 Selection Backend::suppress(const SuppressionJob& /*job*/, Context& /*context*/) const {
   fail("this device has no suppression");
 }

@@ -32,7 +32,14 @@ class Backend {
   virtual void feature_align_backward(const FeatureAlignJob& job, const Tensor& dy,
                                       const Tensor& dx, Context& context) const = 0;
 
-  // A device need not have this one.
+  virtual void attend(const AttentionJob& job, const Tensor& y, Context& context) const = 0;
+  // Only for a job with no references and no softmax.
+  virtual void attend_backward(const AttentionJob& job, const Tensor& dy,
+                               const AttentionGradients& gradients, Context& context) const = 0;
+  virtual void sample_grid(const GridJob& job, const Tensor& y, Context& context) const = 0;
+
+  // A device need not have these.
+  virtual void convolve(const ConvolutionJob& job, const Tensor& y, Context& context) const;
   virtual Selection suppress(const SuppressionJob& job, Context& context) const;
 
  protected:

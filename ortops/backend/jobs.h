@@ -5,7 +5,10 @@
 #include <vector>
 
 #include "core/tensor.h"
+#include "geometry/attention.h"
 #include "geometry/bin_start.h"
+#include "geometry/convolution.h"
+#include "geometry/grid.h"
 #include "geometry/overlap.h"
 #include "geometry/pixel_boxes.h"
 #include "geometry/pyramid.h"
@@ -34,6 +37,38 @@ struct FeatureAlignJob {
   FeatureAlign sampling;
   Tensor features;
   Tensor boxes;
+};
+
+struct AttentionJob {
+  Attention attention;
+  std::vector<AttentionLevel> levels;
+  Tensor value;
+  Tensor locations;  // Or offsets, if there are references.
+  Tensor weights;
+  Tensor references = {};
+};
+
+// Any of them may be absent.
+struct AttentionGradients {
+  Tensor value;
+  Tensor locations;
+  Tensor weights;
+};
+
+struct GridJob {
+  GridRule rule;
+  Tensor features;
+  Tensor grid;
+};
+
+// An image's offsets and mask may hold more values than the output needs. The leading ones count.
+struct ConvolutionJob {
+  Convolution convolution;
+  Tensor features;
+  Tensor offsets;
+  Tensor mask;  // May be absent, and so may the bias.
+  Tensor weights;
+  Tensor bias;
 };
 
 // Only the boxes of one group affect each other. Scores are [images, classes, boxes], with a group

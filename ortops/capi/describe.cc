@@ -74,11 +74,12 @@ std::string json(const Port& port) {
       .add("full_precision", port.full_precision)
       .add("other_shapes", port.other_shapes)
       .add("lists_rows", port.lists_rows)
+      .add("on_cpu", port.on_cpu)
       .close();
 }
 
 std::string json(const Schema& schema) {
-  constexpr const char* kKernels[] = {"cpu_and_cuda", "cpu_only", "delegated"};
+  constexpr const char* kKernels[] = {"cpu_and_cuda", "cpu_only", "delegated_on_cuda"};
   return Object()
       .add("name", schema.name)
       .add("aliases", schema.aliases)

@@ -138,7 +138,6 @@ OrtopsStatus ortops_forward(const OrtopsNode* node, const OrtopsTensor* inputs, 
                             const OrtopsHost* host) {
   return status_of(node->schema().name, [&] {
     HostContext context(*host);
-    if (node->delegation() != nullptr) fail("it runs only inside ONNX Runtime");
     node->forward(convert(inputs, input_count, concrete), context);
   });
 }

@@ -41,6 +41,13 @@ ORTOPS_INLINE T quotient(T a, T b) {
   return a / b;
 }
 
+// a * b + c, rounded once.
+template <class T>
+ORTOPS_INLINE T fused(T a, T b, T c) {
+  using std::fma;
+  return fma(a, b, c);
+}
+
 // In both, the first wins a tie, and if either is NaN.
 template <class T>
 ORTOPS_INLINE T lesser(T a, T b) {

@@ -27,6 +27,9 @@ constexpr int64_t kUnknown = -1;
 
 inline bool is_known(int64_t dimension) { return dimension >= 0; }
 inline bool differ(int64_t a, int64_t b) { return is_known(a) && is_known(b) && a != b; }
+inline int64_t known_product(int64_t a, int64_t b) {
+  return is_known(a) && is_known(b) ? a * b : kUnknown;
+}
 inline bool matches(const Shape& a, const Shape& b) {
   return std::equal(a.begin(), a.end(), b.begin(), b.end(), std::not_fn(differ));
 }

@@ -21,6 +21,11 @@ struct CpuBackend final : Backend {
   void feature_align(const FeatureAlignJob&, const Tensor&, Context&) const override;
   void feature_align_backward(const FeatureAlignJob&, const Tensor&, const Tensor&,
                               Context&) const override;
+  void attend(const AttentionJob&, const Tensor&, Context&) const override;
+  void attend_backward(const AttentionJob&, const Tensor&, const AttentionGradients&,
+                       Context&) const override;
+  void sample_grid(const GridJob&, const Tensor&, Context&) const override;
+  void convolve(const ConvolutionJob&, const Tensor&, Context&) const override;
   Selection suppress(const SuppressionJob&, Context&) const override;
 };
 // NOLINTEND(readability-named-parameter)

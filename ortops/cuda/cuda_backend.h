@@ -22,6 +22,10 @@ struct CudaBackend final : Backend {
   void feature_align(const FeatureAlignJob&, const Tensor&, Context&) const override;
   void feature_align_backward(const FeatureAlignJob&, const Tensor&, const Tensor&,
                               Context&) const override;
+  void attend(const AttentionJob&, const Tensor&, Context&) const override;
+  void attend_backward(const AttentionJob&, const Tensor&, const AttentionGradients&,
+                       Context&) const override;
+  void sample_grid(const GridJob&, const Tensor&, Context&) const override;
 };
 // NOLINTEND(readability-named-parameter)
 

@@ -17,14 +17,6 @@ struct FeatureAlignArguments {
   Compute<S>* dx = nullptr;
 };
 
-template <class S, class E>
-__device__ __forceinline__ Planes<E> planes_of(const FeatureAlignArguments<S>& job,
-                                               const Task& task, E* tensor) {
-  const MapLayout& layout = job.layout;
-  return {tensor + layout.offset(task.roi, task.first_channel, 0), layout.width,
-          layout.pixel_stride, layout.channel_stride};
-}
-
 // Calls tap(row, column, weight) for the thread's pixel and its samples, unless its box is refused.
 template <class S, class Tap>
 __device__ __forceinline__ bool for_each_pixel_tap(const FeatureAlignArguments<S>& job,
@@ -52,7 +44,7 @@ __global__ void __launch_bounds__(kBlock, std::is_same_v<S, double> ? 1 : 0)
   const Task task = job.tasks.own();
   if (task.channels == 0) return;
   T sums[kChannels] = {};
-  const Planes<const S> planes = planes_of(job, task, job.x);
+  const Planes<const S> planes = planes_of(job.layout, task, job.x);
   const bool valid = for_each_pixel_tap(job, task, [&](int32_t row, int32_t column, T weight) {
     gather(sums, weight, planes, row, column, task);
   });
@@ -67,7 +59,7 @@ __global__ void __launch_bounds__(kBlock) scatter_to_box_samples(FeatureAlignArg
   T shares[kChannels] = {};
   for_each_channel(task,
                    [&](int k) { shares[k] = widen(job.dy[task.output + k * job.tasks.bins]); });
-  const Planes<T> planes = planes_of(job, task, job.dx);
+  const Planes<T> planes = planes_of(job.layout, task, job.dx);
   for_each_pixel_tap(job, task, [&](int32_t row, int32_t column, T weight) {
     scatter(shares, weight, planes, row, column, task);
   });

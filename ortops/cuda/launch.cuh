@@ -13,6 +13,11 @@ namespace ortops::cuda {
 constexpr int kWarp = 32;
 constexpr int kBlock = 256;
 
+// For __launch_bounds__: 64 registers, or in float64 any number. With no such bound, the compiler
+// spills some to gain occupancy.
+template <class S>
+constexpr int kLeastBlocks = std::is_same_v<S, double> ? 1 : 4;
+
 inline void check(cudaError_t status) {
   if (status != cudaSuccess)
     throw std::runtime_error(concatenate("CUDA: ", cudaGetErrorString(status)));

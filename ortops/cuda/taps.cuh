@@ -148,6 +148,13 @@ struct Planes {
   }
 };
 
+// Where each image counts as one RoI.
+template <class E>
+__device__ __forceinline__ Planes<E> planes_of(const MapLayout& layout, const Task& task, E* map) {
+  return {map + layout.offset(task.roi, task.first_channel, 0), layout.width, layout.pixel_stride,
+          layout.channel_stride};
+}
+
 // Adds a weighted pixel to each channel's sum. It is no closure, because nvcc 13.0 takes the map
 // for local memory if one holds a pointer to it beside a reference to the sums.
 template <class S, class Sum>

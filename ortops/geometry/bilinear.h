@@ -16,7 +16,7 @@ struct Point {
 template <class V>
 struct AxisTaps {
   V low;
-  V high;  // Equal to `low` where it has no weight, so that no other pixel is read.
+  V high;
   V low_weight;
   V high_weight;
 
@@ -39,6 +39,29 @@ ORTOPS_INLINE void for_each_corner(const AxisTaps<V>& row, const AxisTaps<V>& co
   tap(0, 1, row.low_weight * column.high_weight);
   tap(1, 0, row.high_weight * column.low_weight);
   tap(1, 1, row.high_weight * column.high_weight);
+}
+
+// The pixels on both sides of a position, for a map that has zeros all around it: the caller leaves
+// out each one that `is_pixel` refuses. Only NaN gives weights that are not finite.
+template <class V>
+ORTOPS_INLINE AxisTaps<V> straddle(V position) {
+  using std::floor;
+  const V low = floor(position);
+  const V fraction = select(low == position, V(0), position - low);
+  return {low, low + V(1), V(1) - fraction, fraction};
+}
+
+// False for NaN.
+template <class V>
+ORTOPS_INLINE auto is_pixel(V pixel, V last) {
+  return pixel >= V(0) && pixel <= last;
+}
+
+// Past 2^24 pixels, a float can round the last one up, which is off the map.
+template <class T>
+ORTOPS_INLINE T last_pixel(int64_t size) {
+  const auto last = T(size - 1);
+  return int64_t(last) < size ? last : last * (T(1) - T(FLT_EPSILON) / 2);
 }
 
 // What becomes of a sample that lies outside the centres of the outer pixels.
@@ -83,7 +106,8 @@ struct MapAxis {
     return position >= V(near_limit) && position <= V(far_limit);
   }
 
-  // The taps are on the map for every position, NaN included.
+  // The taps are on the map for every position, NaN included. `high` is `low` where it has no
+  // weight, so that no other pixel is read.
   template <class V>
   ORTOPS_INLINE AxisTaps<V> locate(V position) const {
     using std::floor;
@@ -104,11 +128,8 @@ struct MapAxis {
 template <class T>
 ORTOPS_INLINE MapAxis<T> map_axis(int64_t size, Border border) {
   if (size == 0) return {T(1), T(0), T(0)};
-  // Past 2^24 pixels, a float can round the last one up, which is off the map.
-  auto last = T(size - 1);
-  if (int64_t(last) >= size) last *= T(1) - T(FLT_EPSILON) / 2;
   const T margin = border == Border::kLeftOut ? T(0.5) : T(1);
-  return {-margin, T(size) - (T(1) - margin), last};
+  return {-margin, T(size) - (T(1) - margin), last_pixel<T>(size)};
 }
 
 template <class T>

@@ -13,6 +13,7 @@ struct Reals {
   const void* data;
   bool is_half;
 
+  ORTOPS_INLINE int64_t element_bytes() const { return is_half ? sizeof(Half) : sizeof(T); }
   ORTOPS_INLINE T operator[](int64_t index) const {
     return is_half ? T(widen(static_cast<const Half*>(data)[index]))
                    : static_cast<const T*>(data)[index];

@@ -1,6 +1,7 @@
 // Declarations and checks that several operators share.
 #pragma once
 
+#include <algorithm>
 #include <vector>
 
 #include "core/error.h"
@@ -11,9 +12,11 @@ namespace ortops {
 
 inline std::vector<const char*> openmmlab_domains() { return {"mmcv", "mmdeploy"}; }
 
-inline Port features_port() {
-  return Port{"X", PortType::kFeature, {"N", "C", "H", "W"}, "Feature maps."}.in_any_layout();
+inline Port planar_features_port() {
+  return {"X", PortType::kFeature, {"N", "C", "H", "W"}, "Feature maps."};
 }
+
+inline Port features_port() { return planar_features_port().in_any_layout(); }
 
 inline Port upright_rois_port() {
   return {"rois", PortType::kGeometry, {"R", "5"}, "Batch index, x1, y1, x2, y2."};
@@ -67,6 +70,20 @@ inline void check_bins(const RoiPooling& pooling) {
 inline void check_map_sides(const Tensor& map) {
   if (map.shape[2] > kMaxCoordinate || map.shape[3] > kMaxCoordinate) {
     fail("X has shape ", to_string(map.shape), ", but its sides are limited to 2^30");
+  }
+}
+
+// For the nodes whose taps may all be off the map, so that Y can have values where X has none.
+inline void check_bordered_map(const Shape& x, const Shape& y) {
+  const auto is_empty = [](const Shape& shape) {
+    return std::count(shape.begin(), shape.end(), 0) > 0;
+  };
+  if (is_empty(x) && !is_empty(y) && std::all_of(y.begin(), y.end(), is_known)) {
+    fail("X has shape ", to_string(x), ", but must not be empty unless Y is");
+  }
+  if (greater(known_product(x[2], x[3]), known_product(y[2], y[3])) > INT32_MAX) {
+    fail("X has shape ", to_string(x), " and Y ", to_string(y),
+         ", but their planes are limited to 2^31 - 1 pixels");
   }
 }
 

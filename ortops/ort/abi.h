@@ -24,9 +24,9 @@ struct OrtCustomOp;
 
 enum class ErrorCode : int32_t { kFail = 1, kInvalidArgument = 2 };
 enum class AllocatorType : int32_t { kArena = 1 };
-enum class MemType : int32_t { kDefault = 0 };
+enum class MemType : int32_t { kCpuInput = -2, kDefault = 0 };
 enum class Characteristic : int32_t { kRequired = 0, kOptional = 1, kVariadic = 2 };
-enum class OpAttrType : int32_t { kInt = 1, kInts = 2, kString = 5 };
+enum class OpAttrType : int32_t { kInt = 1, kInts = 2 };
 
 // A table of functions that only ever grows. The number in each gap's name is its first slot.
 struct OrtApi {
@@ -37,7 +37,10 @@ struct OrtApi {
   OrtStatus* (*CreateCustomOpDomain)(const char*, OrtCustomOpDomain**);
   OrtStatus* (*CustomOpDomain_Add)(OrtCustomOpDomain*, const OrtCustomOp*);
   OrtStatus* (*AddCustomOpDomain)(OrtSessionOptions*, OrtCustomOpDomain*);
-  void* slots_29[22];
+  void* slots_29[20];
+  OrtStatus* (*CreateTensorWithDataAsOrtValue)(const OrtMemoryInfo*, void*, size_t, const int64_t*,
+                                               size_t, DType, OrtValue**);
+  void* slots_50[1];
   OrtStatus* (*GetTensorMutableData)(OrtValue*, void**);
   void* slots_52[8];
   OrtStatus* (*GetTensorElementType)(const OrtTensorTypeAndShapeInfo*, DType*);
@@ -61,7 +64,9 @@ struct OrtApi {
                                         OrtValue**);
   void* slots_92[1];
   void (*ReleaseStatus)(OrtStatus*);
-  void* slots_94[5];
+  void* slots_94[2];
+  void (*ReleaseValue)(OrtValue*);
+  void* slots_97[2];
   void (*ReleaseTensorTypeAndShapeInfo)(OrtTensorTypeAndShapeInfo*);
   void* slots_100[30];
   OrtStatus* (*AddSessionConfigEntry)(OrtSessionOptions*, const char*, const char*);
@@ -74,7 +79,8 @@ struct OrtApi {
                                                   size_t*);
   void* slots_164[29];
   OrtStatus* (*KernelContext_GetGPUComputeStream)(const OrtKernelContext*, void**);
-  void* slots_194[17];
+  OrtStatus* (*GetTensorMemoryInfo)(const OrtValue*, const OrtMemoryInfo**);
+  void* slots_195[16];
   OrtStatus* (*CreateOpAttr)(const char*, const void*, int, OpAttrType, OrtOpAttr**);
   void (*ReleaseOpAttr)(OrtOpAttr*);
   OrtStatus* (*CreateOp)(const OrtKernelInfo*, const char*, const char*, int, const char**,

@@ -1,6 +1,8 @@
 #include "ort/custom_op.h"
 
+#include <algorithm>
 #include <climits>
+#include <functional>
 #include <optional>
 #include <thread>
 
@@ -28,14 +30,17 @@ class NodeKernel {
         node_(
             *op.schema, [&](const char* name) { return read_attribute(api, info, name); },
             count_outputs(api, info)) {
-    if (node_.delegation() != nullptr) delegate_.emplace(api, info, *node_.delegation());
+    if (device_ == Device::kCuda && node_.delegation() != nullptr) {
+      delegate_.emplace(api, info, *node_.delegation(), op.feature_type);
+    }
   }
 
   OrtStatus* compute(OrtKernelContext* kernel_context) const {
     return status_of(api_, node_.schema().name, [&] {
       SessionContext context(api_, kernel_context, device_, pool_);
-      const Tensors outputs = node_.forward(context.inputs(), context);
-      if (delegate_ && outputs[0].size() > 0) delegate_->run(context, outputs[0].shape);
+      Tensors inputs = context.inputs();
+      if (delegate_) return delegate_->run(context, inputs, node_.infer(inputs)[0]);
+      node_.forward(std::move(inputs), context);
     });
   }
 
@@ -52,6 +57,13 @@ Characteristic characteristic(const Port& port) {
   return port.arity == Arity::kOptional ? Characteristic::kOptional : Characteristic::kRequired;
 }
 
+// In float64, the runtime's kernel would turn a NaN offset into an index outside the map.
+bool can_delegate(const CustomOp& op) {
+  return op.feature_type != DType::kFloat64 &&
+         std::all_of(op.input_types.begin(), op.input_types.end(),
+                     [&](DType dtype) { return dtype == op.feature_type; });
+}
+
 OrtCustomOp callbacks() {
   using Op = const OrtCustomOp*;
   OrtCustomOp table{};
@@ -65,7 +77,9 @@ OrtCustomOp callbacks() {
   table.GetInputCharacteristic = [](Op op, size_t index) {
     return characteristic(ours(op).schema->inputs[index]);
   };
-  table.GetInputMemoryType = [](Op, size_t) { return MemType::kDefault; };
+  table.GetInputMemoryType = [](Op op, size_t index) {
+    return ours(op).schema->inputs[index].on_cpu ? MemType::kCpuInput : MemType::kDefault;
+  };
   table.GetOutputTypeCount = [](Op op) { return ours(op).schema->outputs.size(); };
   table.GetOutputType = [](Op op, size_t index) {
     return allowed_dtypes(ours(op).schema->outputs[index], ours(op).feature_type).front();
@@ -105,6 +119,10 @@ std::vector<CustomOp> custom_ops(const Schema& schema, Device device) {
       }
     }
     ops = std::move(extended);
+  }
+  // The runtime places a node on the CPU if the provider has no kernel for its types.
+  if (device == Device::kCuda && schema.kernel == Kernel::kDelegatedOnCuda) {
+    ops.erase(std::remove_if(ops.begin(), ops.end(), std::not_fn(can_delegate)), ops.end());
   }
   return ops;
 }

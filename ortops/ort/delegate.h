@@ -1,7 +1,5 @@
 #pragma once
 
-#include <vector>
-
 #include "ort/session_context.h"
 #include "schema/operator.h"
 
@@ -10,15 +8,15 @@ namespace ortops::ort {
 // One of ONNX Runtime's own kernels, on the provider of the node that it stands in for.
 class Delegate {
  public:
-  Delegate(const OrtApi& api, const OrtKernelInfo* info, const Delegation& delegation);
+  Delegate(const OrtApi& api, const OrtKernelInfo* info, const Delegation& delegation, DType dtype);
 
   // The runtime would accept an output of the wrong shape without a word, so the caller must have
   // validated the inputs.
-  void run(const SessionContext& context, const Shape& output_shape) const;
+  void run(SessionContext& context, const Tensors& inputs, Tensor output) const;
 
  private:
   const OrtApi& api_;
-  std::vector<int> inputs_;
+  const Delegation& delegation_;
   Owned<OrtOp> op_;
 };
 

@@ -24,9 +24,9 @@ class SessionContext final : public Context {
   const OrtKernelContext* kernel_context() const { return kernel_context_; }
   // Null if the node omits the input.
   const OrtValue* input_value(size_t index) const;
-  OrtValue* output_value(size_t index, const Shape& shape) const;
 
  private:
+  OrtValue* output_value(size_t index, const Shape& shape) const;
   size_t count_inputs() const;
   Tensor view(const OrtValue* value) const;
 

@@ -36,6 +36,7 @@ struct Port {
   bool other_shapes = false;
   // An output of indices, none negative, with one row for each that the node selects.
   bool lists_rows = false;
+  bool on_cpu = false;  // An input of sizes, which lies in CPU memory on every device.
   std::vector<DType> dtypes = {};
 
   Port of(std::vector<DType> listed) const { return with(&Port::dtypes, std::move(listed)); }
@@ -45,6 +46,7 @@ struct Port {
   Port in_any_layout() const { return with(&Port::any_layout, true); }
   Port at_full_precision() const { return with(&Port::full_precision, true); }
   Port or_other_shapes() const { return with(&Port::other_shapes, true); }
+  Port in_cpu_memory() const { return with(&Port::on_cpu, true); }
   Port listing_rows() const { return with(&Port::lists_rows, true); }
 
  private:
@@ -56,14 +58,15 @@ struct Port {
   }
 };
 
-// How to run a node on a standard ONNX operator, in place of a kernel of ours.
+// How to run a node on a standard ONNX operator, whose tensors are all of one type, T.
 struct Delegation {
   const char* op_type;
   int opset;
   const char* oldest_runtime;  // The first ONNX Runtime that has it.
-  std::vector<const char*> type_names;
   std::vector<std::pair<const char*, AttributeValue>> attributes;
-  std::vector<int> inputs;  // For each of its inputs, the index of ours, or -1.
+  int input_count;
+  // The runs that fill a node's output. Each has the operator's inputs, and then its output.
+  std::vector<Tensors> (*runs)(const Tensors& inputs, const Tensor& output);
 };
 
 // One node's computation. It is immutable, so any number of threads may run it at once.
@@ -86,11 +89,11 @@ class Operator {
   virtual void backward(const Tensors& inputs, const Tensor& output_gradient,
                         const Tensors& gradients, Context& context) const;
 
-  // If there is one, `forward` only checks the data, and the host then runs the standard operator.
+  // If there is one, ONNX Runtime's CUDA provider runs it in place of `forward`.
   virtual const Delegation* delegation() const { return nullptr; }
 };
 
-enum class Kernel { kCpuAndCuda, kCpuOnly, kDelegated };
+enum class Kernel { kCpuAndCuda, kCpuOnly, kDelegatedOnCuda };
 
 struct Schema {
   using Factory = std::unique_ptr<Operator> (*)(const Attributes&, size_t output_count);
@@ -108,7 +111,7 @@ struct Schema {
   Factory create = nullptr;
 
   bool runs_on_cuda(bool built_with_cuda) const {
-    return kernel == Kernel::kDelegated || (kernel == Kernel::kCpuAndCuda && built_with_cuda);
+    return kernel == Kernel::kDelegatedOnCuda || (kernel == Kernel::kCpuAndCuda && built_with_cuda);
   }
 
   // A variadic input comes last, and stands for all further positions.

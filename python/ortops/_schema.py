@@ -44,6 +44,7 @@ class Port:
     full_precision: bool
     other_shapes: bool  # Then `dimensions` are only the usual ones.
     lists_rows: bool  # An output of indices, with a row for each that the node selects.
+    on_cpu: bool  # An input of sizes, which lies in CPU memory on every device.
 
 
 @dataclass(frozen=True)
@@ -72,7 +73,7 @@ class Schema:
     outputs: list[Port]
     attributes: list[Attribute]
     runs_on_cuda: bool  # In this build.
-    kernel: Literal["cpu_and_cuda", "cpu_only", "delegated"]
+    kernel: Literal["cpu_and_cuda", "cpu_only", "delegated_on_cuda"]
     atomic_gradients: bool  # On CUDA.
 
     def input(self, index: int) -> Port:

@@ -32,11 +32,15 @@ struct OrtTensorTypeAndShapeInfo {
 struct OrtValue {
   Shape shape;
   std::vector<float> data;
+  const void* borrowed = nullptr;
 };
+
 struct OrtKernelContext {
   std::vector<OrtValue> inputs;
   OrtValue output;
   void* stream;
+  // The tensors of each run of a built-in operator.
+  mutable std::vector<std::vector<OrtValue>> invoked = {};
 };
 
 extern "C" OrtStatus* RegisterCustomOps(OrtSessionOptions* options, const OrtApiBase* base);
@@ -48,6 +52,26 @@ template <class T, class Value>
 OrtStatus* give(T* result, Value value) {
   *result = value;
   return nullptr;
+}
+
+// They compute nothing.
+void add_built_in_operators(OrtApi& api) {
+  const auto succeed = [](auto... /*arguments*/) -> OrtStatus* { return nullptr; };
+  api.CreateOpAttr = succeed;
+  api.GetTensorMemoryInfo = succeed;
+  api.CreateOp = succeed;
+  api.CreateTensorWithDataAsOrtValue =
+      [](const OrtMemoryInfo*, void* data, size_t, const int64_t* sizes, size_t rank, DType,
+         OrtValue** out) { return give(out, new OrtValue{{sizes, sizes + rank}, {}, data}); };
+  api.ReleaseValue = [](OrtValue* value) { delete value; };
+  api.InvokeOp = [](const OrtKernelContext* run, const OrtOp*, const OrtValue* const* inputs,
+                    int count, OrtValue* const* outputs, int) -> OrtStatus* {
+    std::vector<OrtValue>& values = run->invoked.emplace_back();
+    for (int k = 0; k < count; ++k)
+      values.push_back(inputs[k] != nullptr ? *inputs[k] : OrtValue{});
+    values.push_back(*outputs[0]);
+    return nullptr;
+  };
 }
 
 const OrtApi* get_api(uint32_t /*version*/) {
@@ -114,6 +138,7 @@ const OrtApi* get_api(uint32_t /*version*/) {
     std::copy_n(info->shape.begin(), rank, out);
     return nullptr;
   };
+  add_built_in_operators(api);
   return &api;
 }
 
@@ -134,11 +159,49 @@ const OrtCustomOp* find_cuda_op(const OrtSessionOptions& options, const std::str
   return nullptr;
 }
 
+void check_the_delegated_convolution(const OrtSessionOptions& options) {
+  const OrtCustomOp* op = find_cuda_op(options, "MMCVModulatedDeformConv2d");
+  const OrtKernelInfo info{
+      {{"stride", 2}, {"padding", 0}, {"dilation", 1}, {"groups", 1}, {"deform_groups", 1}}};
+  void* kernel = nullptr;
+  expect(op->CreateKernelV2(op, get_api(kApiVersion), &info, &kernel) == nullptr,
+         "creates a convolution");
+  const auto zeros = [](Shape shape) {
+    return OrtValue{shape,
+                    std::vector<float>(size_t(Tensor{nullptr, DType::kFloat32, shape}.size()))};
+  };
+  const auto run_with = [&](int64_t side) {
+    OrtKernelContext run{{zeros({2, 3, 4, 4}), zeros({2, 2, side, side}), zeros({2, 1, side, side}),
+                          zeros({5, 3, 1, 1})},
+                         {},
+                         nullptr};
+    expect(op->KernelComputeV2(kernel, &run) == nullptr, "runs it");
+    return run;
+  };
+  expect(run_with(2).invoked.size() == 1, "hands over a whole batch");
+  const OrtKernelContext run = run_with(4);
+  expect(run.invoked.size() == 2, "hands over larger offsets image by image");
+  const auto is_part = [&](size_t index, const OrtValue& whole, const Shape& shape, size_t first) {
+    const OrtValue& part = run.invoked[1][index];
+    return part.shape == shape && part.borrowed == &whole.data[first];
+  };
+  expect(
+      is_part(0, run.inputs[0], {1, 3, 4, 4}, 48) && is_part(1, run.inputs[3], {5, 3, 1, 1}, 0) &&
+          is_part(2, run.inputs[1], {1, 2, 2, 2}, 32) && run.invoked[1][3].borrowed == nullptr &&
+          is_part(4, run.inputs[2], {1, 1, 2, 2}, 16) && is_part(5, run.output, {1, 5, 2, 2}, 20),
+      "with the leading values of each");
+  op->KernelDestroy(kernel);
+}
+
 void run_checks() {
   OrtSessionOptions options;
   const OrtApiBase base{get_api, nullptr};
   expect(RegisterCustomOps(&options, &base) == nullptr, "registers");
   expect(find_cuda_op(options, "NMSRotated") == nullptr, "leaves suppression to the CPU");
+  check_the_delegated_convolution(options);
+  const OrtCustomOp* attention = find_cuda_op(options, "DeformableAttention");
+  expect(attention->GetInputMemoryType(attention, 1) == MemType::kCpuInput,
+         "takes the levels on the CPU");
   const OrtCustomOp* op = find_cuda_op(options, "RoIPool");
   expect(op != nullptr, "offers RoIPool to the CUDA provider");
   expect(op->GetInputMemoryType(op, 1) == MemType::kDefault, "takes the boxes on the device");

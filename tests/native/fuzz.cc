@@ -8,6 +8,7 @@
 #include <cstring>
 #include <map>
 #include <string>
+#include <utility>
 
 #include "capi/tuning.h"
 #include "request.h"
@@ -49,6 +50,7 @@ class Generator {
     for (size_t index = 0; index < schema.inputs.size() + size_t(extra); ++index) {
       request.inputs.push_back(input(schema.input(index), feature));
     }
+    if (!rarely()) make_sizes_agree(schema, request);
     if (rarely()) request.inputs.resize(size_t(between(0, 6)));
     return request;
   }
@@ -68,6 +70,8 @@ class Generator {
         append(tensor.bytes, value);
       } else if (DType(tensor.dtype) == DType::kInt64) {
         append(tensor.bytes, int64_t(ortops::clamped(value, -0x1p63, 0x1p62)));
+      } else if (DType(tensor.dtype) == DType::kInt32) {
+        append(tensor.bytes, int32_t(ortops::clamped(value, -0x1p31, 0x1p30)));
       } else {
         append(tensor.bytes, float(value));
       }
@@ -75,6 +79,82 @@ class Generator {
   }
 
  private:
+  void reshape(OwnedTensor& tensor, std::vector<int64_t> shape) {
+    tensor.shape = std::move(shape);
+    if (tensor.dtype != 0) fill(tensor, 64);
+  }
+
+  static std::vector<char> bytes_of(const std::vector<int64_t>& values) {
+    std::vector<char> bytes;
+    for (const int64_t value : values) append(bytes, value);
+    return bytes;
+  }
+
+  // Chance would almost never meet the rules that the schemas' dimensions do not express.
+  void make_sizes_agree(const ortops::Schema& schema, Request& request) {
+    if (std::strstr(schema.name, "DeformConv") != nullptr) agree_on_convolution(request);
+    if (std::strstr(schema.name, "Attention") != nullptr) agree_on_levels(request);
+  }
+
+  void agree_on_convolution(Request& request) {
+    const int64_t groups = between(1, 3);
+    const int64_t offset_groups = between(1, 2);
+    const std::vector<int64_t> x = {between(1, 2), groups * offset_groups * between(1, 19),
+                                    between(1, 9), between(1, 20)};
+    const std::vector<int64_t> weights = {groups * between(1, 8), x[1] / groups, between(1, 3),
+                                          between(1, 3)};
+    const std::vector<int64_t> padding = {between(0, 2), between(0, 2)};
+    const auto integers = [](const char* name, const std::vector<int64_t>& values) {
+      const AttributeType type = values.size() > 1 ? AttributeType::kInts : AttributeType::kInt;
+      return OwnedAttribute{terminated(name), int32_t(type), int32_t(values.size()),
+                            bytes_of(values)};
+    };
+    request.attributes = {integers("groups", {groups}), integers("deform_groups", {offset_groups}),
+                          integers("padding", padding),
+                          integers("stride", {integer(1, 2), integer(1, 2)}),
+                          integers("dilation", {integer(1, 2)})};
+    // Planes that are too small are refused, and larger ones are read in part.
+    const auto planes = [&](int64_t each) {
+      return std::vector{x[0], each * offset_groups * weights[2] * weights[3],
+                         x[2] + 2 * padding[0] - weights[2] + 1 + (x[2] < 3 ? 2 : 0),
+                         x[3] + 2 * padding[1] - weights[3] + 1 + (x[3] < 3 ? 2 : 0)};
+    };
+    std::vector<OwnedTensor>& inputs = request.inputs;
+    const bool is_modulated = inputs.size() > 3;
+    reshape(inputs[0], x);
+    reshape(inputs[1], planes(2));
+    reshape(inputs[is_modulated ? 3 : 2], weights);
+    if (!is_modulated) return;
+    reshape(inputs[2], planes(1));
+    reshape(inputs[4], {weights[0]});
+  }
+
+  void agree_on_levels(Request& request) {
+    std::vector<int64_t> sides;
+    std::vector<int64_t> starts;
+    int64_t pixels = 0;
+    for (int64_t left = between(1, 4); left > 0; --left) {
+      sides.insert(sides.end(), {between(0, 5), between(0, 5)});
+      starts.push_back(std::exchange(pixels, pixels + sides.back() * sides[sides.size() - 2]));
+    }
+    const auto levels = int64_t(starts.size());
+    const int64_t images = between(1, 2);
+    const int64_t queries = input_.ConsumeBool() ? pixels : between(0, 3);
+    const int64_t heads = between(1, 5);
+    const int64_t points = between(0, 6);
+    std::vector<OwnedTensor>& inputs = request.inputs;
+    reshape(inputs[0], {images, pixels, heads, between(0, 40)});
+    inputs[1] = {int32_t(DType::kInt64), 0, {levels, 2}, bytes_of(sides)};
+    if (request.name != terminated("DeformableAttention")) {
+      inputs[2] = {int32_t(DType::kInt64), 0, {levels}, bytes_of(starts)};
+      reshape(inputs[3], {images, queries, heads, levels, points, 2});
+      return reshape(inputs[4], {images, queries, heads, levels, points});
+    }
+    reshape(inputs[2], {images, queries, heads, levels * points, 2});
+    reshape(inputs[3], {images, queries, heads, levels * points});
+    reshape(inputs[4], {images, queries, input_.ConsumeBool() ? levels : 1, 2 * between(1, 2)});
+  }
+
   int64_t integer(int64_t low, int64_t high) {
     if (!rarely()) return between(low, high);
     return input_.PickValueInArray<int64_t>({-1, 0, 9, 33, 65, 1 << 26, INT32_MAX, int64_t{1} << 31,
@@ -169,7 +249,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   const ortops::Schema& schema = schemas[size_t(generator.between(0, int64_t(schemas.size()) - 1))];
   // The CUDA shim is slow, so it is fuzzed only on request.
   const int32_t device = std::getenv("ORTOPS_FUZZ_CUDA") != nullptr ? 1 : 0;
-  const auto wanted = uint64_t(generator.between(0, 7));
+  const auto wanted = uint64_t(generator.between(0, 31));
   ortops_tune(nullptr, 0);
   for (const char* strategy : ortops::capi::kStrategyNames) {
     if (generator.between(0, 3) == 3) ortops_tune(strategy, generator.between(0, 1) == 0 ? 1 : -1);
@@ -182,7 +262,12 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   std::vector<OwnedTensor> outputs;
   if (status == ORTOPS_OK) status = request.run(node, device, 1 << 20, outputs);
   if (status == ORTOPS_OK && wanted != 0 && DType(outputs[0].dtype) != DType::kInt64) {
-    request.wanted = wanted;
+    // Mostly those that it has.
+    uint64_t possible = 0;
+    for (size_t index = 0; index < request.inputs.size(); ++index) {
+      possible |= uint64_t{schema.input(index).differentiable} << index;
+    }
+    request.wanted = (wanted & possible) != 0 ? wanted & possible : wanted;
     request.output_gradient = outputs[0];
     status = request.run(node, device, 1 << 20, outputs);
   }

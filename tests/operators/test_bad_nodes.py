@@ -56,7 +56,9 @@ def test_an_attribute_of_another_type_never_becomes_the_default(runner, op, name
 @each_attribute(lambda attribute: "from 1 to" in attribute.expectation)
 @pytest.mark.parametrize("size", [0, -1, 2**31, 2**40])
 def test_a_size_out_of_range(runner, op, name, size):
-    value = [1, size] if name in ("group_size", "part_size", "stride", "dilation") else size
+    value = (
+        [1, size] if name in ("group_size", "part_size", "stride", "dilation", "points") else size
+    )
     assert_refused(runner, example(op).but(**{name: value}), f"attribute {name} is")
 
 
@@ -117,6 +119,11 @@ ROTATED = Case("RRoIAlign", BINS, [zeros(1, 8, 5, 5), zeros(3, 6)])
 DEFORMABLE = Case("DeformablePSROIPool", BINS, [*POOL.inputs, zeros(3, 2, 2, 2)])
 CONVOLUTION = load_golden("MMCVModulatedDeformConv2d/mmcv_bias").case
 SAMPLER = example("grid_sampler")
+FUSED = Case(
+    "DeformableAttention",
+    {},
+    [zeros(1, 5, 2, 4), np.int64([[2, 2], [1, 1]]), zeros(1, 3, 2, 6, 2), zeros(1, 3, 2, 6)],
+)
 
 
 @pytest.mark.parametrize(
@@ -178,19 +185,25 @@ SAMPLER = example("grid_sampler")
         (example("NMSRotated").with_input(1, zeros(1, 1, 1)), "as in boxes"),
         (CONVOLUTION.but(padding=[1, 2, 1, 2]), "must be [h,w] or [h,h,w,w]"),
         (CONVOLUTION.but(groups=2), "multiple of groups = 2"),
-        (CONVOLUTION.but(stride=[2, 2]), "offset has shape [2,18,9,11], but must be [2,18,5,6]"),
+        (CONVOLUTION.but(padding=[2, 1]), "offset has shape [2,18,9,11], but must be [2,18,11,11]"),
+        (CONVOLUTION.with_input(1, zeros(2, 18, 11, 9)), "offset has shape"),
+        (CONVOLUTION.with_input(1, zeros(2, 20, 9, 11)), "offset has shape"),
+        (CONVOLUTION.with_input(2, zeros(2, 9, 9, 10)), "mask has shape"),
         (CONVOLUTION.but(dilation=[9, 9]), "hold the dilated kernel"),
         (CONVOLUTION.with_input(2, zeros(2, 8, 9, 11)), "mask has shape"),
         (CONVOLUTION.with_input(3, zeros(5, 2, 3, 3)), "W has shape"),
         (CONVOLUTION.with_input(4, zeros(4)), "B has shape"),
-        *[
-            (CONVOLUTION.with_input(1, CONVOLUTION.inputs[1] + np.float32(value)), "of offset is")
-            for value in (np.nan, 3e9)
-        ],
-        *[
-            (SAMPLER.with_input(1, SAMPLER.inputs[1] + np.float32(value)), "of grid is")
-            for value in (np.nan, -np.inf, 3e8)
-        ],
+        (FUSED.but(points=[2, 3]), "points is [2,3], but must share 6 points among 2 levels"),
+        (FUSED.but(points=[2, 2, 2]), "must share 6 points among 2 levels"),
+        (FUSED.with_input(1, np.ones((5, 2), int)), "as many on each of the 5 levels"),
+        (FUSED.with_input(4, zeros(1, 3, 3, 2)), "with R = 1 or 2 and F = 2 or 4"),
+        (FUSED.with_input(4, zeros(1, 3, 2, 3)), "with R = 1 or 2 and F = 2 or 4"),
+        (FUSED.with_input(0, zeros(1, 5, 3, 4)), "with M = 3 as in value"),
+        (FUSED.with_input(0, zeros(1, 2**31, 2, 0)), "limited to 2^31 - 1"),
+        (
+            SAMPLER.with_input(0, zeros(len(SAMPLER.inputs[0]), 0, 2**16, 2**15)),
+            "limited to 2^31 - 1",
+        ),
         (SAMPLER.with_input(0, SAMPLER.inputs[0][:, :, :0]), "must not be empty"),
     ],
     ids=lambda value: value.op if isinstance(value, Case) else value,

@@ -9,6 +9,7 @@ from support.checks import assert_identical
 from support.random_cases import DIFFERENTIABLE, DTYPES, GENERATORS, random_case
 from support.runners import channels_last
 from support.tuning import FORCED
+from support.zero_border_cases import ATTENTION
 
 SEEDS = range(24)
 
@@ -19,6 +20,8 @@ def seeded(op, seed):
 
 def in_channels_last(case):
     """Moves every feature map to the other layout."""
+    if case.op == ATTENTION:
+        return case
     for index in range(1, len(case.inputs)) if case.op.startswith("MultiScale") else [0]:
         case = case.with_input(index, channels_last(case.inputs[index]))
     return case
@@ -39,7 +42,7 @@ def test_outputs(runner, op, seed):
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-@pytest.mark.parametrize("op", DIFFERENTIABLE)
+@pytest.mark.parametrize("op", [*DIFFERENTIABLE, ATTENTION])
 def test_gradients(runner, op, seed):
     case = seeded(op, seed + 1000)
     outputs, backward = reference.evaluate(case)

@@ -7,28 +7,30 @@ from support import reference
 from support.checks import check_gradients, check_plans, taking
 from support.random_cases import DTYPES, random_case
 from support.tuning import FORBIDDEN, FORCED
+from support.zero_border_cases import ATTENTION, ZERO_BORDER
 
 POOL, ROTATED, DEFORMABLE = "RoIPool", "RRoIAlign", "DeformablePSROIPool"
 ALIGN, FEATURE_ALIGN = "MMCVRoiAlign", "MMCVRotatedFeatureAlign"
 PS_POOL, PS_ALIGN = "PSRoIPool", "PSRoIAlign"
+GRID, CONVOLUTION = "grid_sampler", "MMCVModulatedDeformConv2d"
 # The operators that can take each strategy forward, and backward.
 TAKERS = {
     "threads": (
-        [POOL, ROTATED, "cummax", "NMSMatch", "BatchedNMS", "BatchedSoftNMS"],
-        [POOL, DEFORMABLE, "MMCVCornerPool"],
+        [POOL, ROTATED, "cummax", "NMSMatch", "BatchedNMS", "BatchedSoftNMS", *ZERO_BORDER],
+        [POOL, DEFORMABLE, "MMCVCornerPool", ATTENTION],
     ),
-    "shared_block": ([POOL, PS_POOL, DEFORMABLE, FEATURE_ALIGN], [DEFORMABLE]),
+    "shared_block": ([POOL, PS_POOL, DEFORMABLE, FEATURE_ALIGN, GRID], [DEFORMABLE]),
     "divided_regions": (
         [POOL, PS_POOL, ROTATED, DEFORMABLE],
         [POOL, ROTATED, DEFORMABLE],
     ),
     "ring": (
-        [POOL, PS_POOL, ROTATED, ALIGN],
+        [POOL, PS_POOL, ROTATED, ALIGN, GRID],
         [POOL, PS_POOL, ROTATED, "MMCVDeformRoIPool"],
     ),
-    "streaming": ([POOL, ROTATED, FEATURE_ALIGN], []),
+    "streaming": ([POOL, ROTATED, FEATURE_ALIGN, GRID], []),
     "in_place": (
-        [POOL, ROTATED, DEFORMABLE, ALIGN, PS_POOL, PS_ALIGN],
+        [POOL, ROTATED, DEFORMABLE, ALIGN, PS_POOL, PS_ALIGN, GRID, CONVOLUTION],
         [POOL, ROTATED, DEFORMABLE, PS_POOL],
     ),
     "merged_taps": ([ROTATED], [ROTATED]),
@@ -79,7 +81,9 @@ def test_backward(runner, strategy, op):
             check_gradients(runner, case, backward, outputs[0].shape, case.inputs[0].dtype, 5)
 
 
-@pytest.mark.parametrize("op", [POOL, ROTATED, DEFORMABLE, FEATURE_ALIGN, PS_POOL, "StandardNMS"])
+@pytest.mark.parametrize(
+    "op", [POOL, ROTATED, DEFORMABLE, FEATURE_ALIGN, PS_POOL, GRID, CONVOLUTION, "StandardNMS"]
+)
 def test_the_plain_way(runner, op):
     with runner.tuned(**dict.fromkeys(TAKERS, FORBIDDEN)) as taken:
         for case in cases(op):

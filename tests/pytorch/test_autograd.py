@@ -33,7 +33,9 @@ def test_a_second_derivative_is_an_error(name):
         (first.sum() + inputs[0].sum()).backward()
 
 
-@pytest.mark.parametrize("name", [name for name in FUNCTIONS if name != "corner_pool"])
+@pytest.mark.parametrize(
+    "name", [name for name in FUNCTIONS if name not in ("corner_pool", "attention")]
+)
 def test_boxes_that_require_a_gradient_are_constants(name):
     function = FUNCTIONS[name]
     index = 2 if "pyramid" in name else 1

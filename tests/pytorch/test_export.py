@@ -15,18 +15,16 @@ def test_one_node_that_runs_at_other_sizes(name, export):
     function = FUNCTIONS[name]
     model = export(function.module(), function.inputs(), function.dynamic_axes())
     onnx.checker.check_model(model)
-    assert [node.op_type for node in model.graph.node] == [function.node]
-    assert "" not in model.graph.node[0].input
+    (node,) = (node for node in model.graph.node if node.op_type != "Constant")
+    assert node.op_type == function.node
+    assert "" not in node.input
 
     output = model.graph.output[0].type.tensor_type
     known = [size.dim_value if size.HasField("dim_value") else None for size in output.shape.dim]
     channels = function.module()(*function.inputs()).shape[1]
     assert output.elem_type == onnx.TensorProto.FLOAT
-    assert known == [
-        None,
-        channels,
-        *([None, None] if name in ("corner_pool", "rotated_feature_align") else [3, 5]),
-    ]
+    sides = [None, None] if name in ("corner_pool", "rotated_feature_align") else [3, 5]
+    assert known == ([None, None, 12] if name == "attention" else [None, channels, *sides])
     assert_matches_eager(model, function.module(), *(function.inputs(*s) for s in OTHER_SIZES))
 
 

@@ -15,6 +15,7 @@ from support.cases import Case, assert_close, assert_outputs
 from support.models import feeds, model_of, session_for, session_options
 from support.random_cases import GENERATORS, Draw, random_case
 from support.runners import NativeRunner
+from support.zero_border_cases import ATTENTION
 
 MEGABYTE = 2**20
 
@@ -86,13 +87,14 @@ def large_case(op, shape, dtype, count, side):
     return Case(op, {"pooled_h": 7, "pooled_w": 7, "spatial_scale": 1.0}, [x, rois])
 
 
-def scratch_over_bound(*arguments):
-    case = large_case(*arguments)
+def scratch_of_a_run(make_case, *arguments):
+    """Its bytes, and those of X and Y."""
+    case = make_case(*arguments)
     session = session_for(model_of(case), threads=2)
     before = status("VmRSS")
     Path("/proc/self/clear_refs").write_text("5")
     (y,) = session.run(None, feeds(case))
-    return status("VmHWM") - before - y.nbytes - (case.inputs[0].nbytes + y.nbytes)
+    return status("VmHWM") - before - y.nbytes, case.inputs[0].nbytes + y.nbytes
 
 
 @pytest.mark.parametrize("op", ["RoIPool", "RRoIAlign"])
@@ -106,7 +108,45 @@ def scratch_over_bound(*arguments):
     ],
 )
 def test_scratch_stays_within_the_size_of_x_and_y(op, shape, dtype, count, side):
-    assert in_a_fresh_process(scratch_over_bound, op, shape, dtype, count, side) < 8 * MEGABYTE
+    scratch, bound = in_a_fresh_process(scratch_of_a_run, large_case, op, shape, dtype, count, side)
+    assert scratch < bound + 8 * MEGABYTE
+
+
+def large_convolution(shape, dtype):
+    attributes = dict.fromkeys(["stride", "padding", "dilation", "groups", "deform_groups"], 1)
+    shapes = shape, (1, 18, *shape[2:]), (shape[1], shape[1], 3, 3)
+    return Case("MMCVDeformConv2d", attributes, [np.ones(own, dtype) for own in shapes])
+
+
+def large_grid(shape, dtype):
+    attributes = {"interpolation_mode": 0, "padding_mode": 0, "align_corners": 0}
+    grid = Draw(0, dtype).normal(1, 300, 300, 2)
+    return Case("grid_sampler", attributes, [np.ones(shape, dtype), grid])
+
+
+@pytest.mark.parametrize("make_case", [large_convolution, large_grid])
+@pytest.mark.parametrize(
+    ("shape", "dtype"),
+    [
+        ((1, 128, 200, 304), np.float32),
+        ((1, 17, 700, 700), np.float16),
+        ((1, 1024, 9, 9), np.float16),
+    ],
+)
+def test_so_does_that_of_convolutions_and_grids(make_case, shape, dtype):
+    scratch, bound = in_a_fresh_process(scratch_of_a_run, make_case, shape, dtype)
+    assert scratch < bound + 8 * MEGABYTE
+
+
+def encoder_attention():
+    pixels, shape = 100 * 152, (1, 100 * 152, 8, 1, 16)
+    value, weights = np.ones((1, pixels, 8, 32), np.float32), np.ones(shape, np.float32)
+    locations = np.full((*shape, 2), 0.5, np.float32)
+    return Case(ATTENTION, {}, [value, np.int64([[100, 152]]), np.int64([0]), locations, weights])
+
+
+def test_attention_needs_no_scratch():
+    assert in_a_fresh_process(scratch_of_a_run, encoder_attention)[0] < 3 * MEGABYTE
 
 
 def run_out_of_memory(through_session):

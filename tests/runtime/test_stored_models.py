@@ -14,8 +14,6 @@ from support.models import session_options
 
 @pytest.mark.parametrize("op", describe().schemas)
 def test_a_stored_model(op):
-    if "DeformConv" in op and int(onnxruntime.__version__.split(".")[1]) < 25:
-        pytest.skip("the runtime has no DeformConv")
     options = session_options()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     results = ortops.InferenceSession(ROOT / "tests" / "stored" / f"{op}.onnx", options).run(

@@ -3,6 +3,7 @@
 import numpy as np
 
 from support.cases import Case
+from support.zero_border_cases import ZERO_BORDER
 
 CHANNELS = [1, 2, 3, 4, 5, 7, 8, 9, 15, 16, 17, 31, 33, 64, 65, 129, 260]
 DTYPES = [np.float32, np.float16, np.float64]
@@ -267,7 +268,7 @@ SUPPRESSING = {
     "BatchedSoftNMS": batched_soft_nms,
     "StandardNMS": standard_nms,
 }
-GENERATORS = DIFFERENTIABLE | SUPPRESSING
+GENERATORS = DIFFERENTIABLE | SUPPRESSING | ZERO_BORDER
 GENERATORS |= {
     "cummax": cumulative("cummax"),
     "cummin": cumulative("cummin"),

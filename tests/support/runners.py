@@ -38,11 +38,8 @@ class NativeRunner:
 
     def forward(self, case, threads=None):
         """Plans for exactly `threads`, if they are given."""
-        kernel = describe().schemas[case.op].kernel
-        if kernel == "delegated":
-            pytest.skip("runs only in ONNX Runtime")
-        if self.on_cuda and kernel == "cpu_only":
-            pytest.skip("runs only on the CPU")
+        if self.on_cuda and describe().schemas[case.op].kernel != "cpu_and_cuda":
+            pytest.skip("has no CUDA kernel of ours")
         return self._run(case, threads or 1)
 
     def backward(self, case, output_gradient, indices, threads=1):
@@ -77,20 +74,11 @@ class SessionRunner(NativeRunner):
     """
 
     def forward(self, case, threads=None, opset=17):
-        import onnxruntime
-
         from support.models import feeds, model_of, session_for
 
         if threads or any(map(is_channels_last, case.inputs)):
             return super().forward(case, threads)
-        try:
-            session = session_for(model_of(case, opset), threads=2)
-        except Exception as error:
-            is_old = int(onnxruntime.__version__.split(".")[1]) < 25
-            if is_old and "built-in DeformConv, which needs ONNX Runtime 1.25" in str(error):
-                pytest.skip("the runtime has no DeformConv, and the error says so")
-            raise
-        return session.run(None, feeds(case))
+        return session_for(model_of(case, opset), threads=2).run(None, feeds(case))
 
 
 class TorchRunner(NativeRunner):
@@ -104,11 +92,11 @@ class TorchRunner(NativeRunner):
         import torch
         from ortops.export import _native
 
-        def moved(array):
-            return torch.from_numpy(dense(array).copy("K")).to(self.device)
+        def moved(array, on_cpu=False):
+            return torch.from_numpy(dense(array).copy("K")).to("cpu" if on_cpu else self.device)
 
         node = Node(case.op, case.attributes, case.output_count)
-        inputs = [moved(array) for array in case.inputs]
+        inputs = [moved(array, node.schema.input(k).on_cpu) for k, array in enumerate(case.inputs)]
         before = torch.get_num_threads()
         torch.set_num_threads(threads)
         try:

@@ -67,21 +67,28 @@ class Function:
             "degrees": lambda: boxes(count, images, 90),
             "radians": lambda: boxes(count, images, 1.5),
             "offsets": lambda: torch.randn(count, 2, 3, 5),
+            "pixels": lambda: torch.randn(images, 26, 2, 6),
+            "locations": lambda: torch.rand(images, count, 2, 2, 3, 2) * 1.2 - 0.1,
+            "weights": lambda: torch.rand(images, count, 2, 2, 3),
             "parts": lambda: torch.randn(count, 4, 2, 3),
         }
         return tuple(makers[role]().to(device, dtype) for role in self.roles)
 
     def is_map(self, index):
-        return self.roles[index] in ("map", "planes", "coarse")
+        return self.roles[index] in ("map", "planes", "coarse", "pixels")
 
     def requiring_gradients(self, tensors):
-        learned = ("map", "planes", "coarse", "offsets", "parts")
+        learned = ("map", "planes", "coarse", "offsets", "parts", "pixels", "locations", "weights")
         return tuple(
             t.requires_grad_(r in learned) for t, r in zip(tensors, self.roles, strict=True)
         )
 
     def dynamic_axes(self):
-        return [(0, 2, 3) if self.is_map(index) else (0,) for index in range(len(self.roles))]
+        axes = {"pixels": (0,), "locations": (0, 1), "weights": (0, 1)}
+        return [
+            axes.get(role, (0, 2, 3) if self.is_map(k) else (0,))
+            for k, role in enumerate(self.roles)
+        ]
 
 
 def pyramid(function, **settings):
@@ -93,6 +100,11 @@ def pyramid(function, **settings):
 class Refinement(torch.nn.Module):
     def forward(self, x, rows):
         return ops.rotated_feature_align(x, rows, 0.25, points=5)
+
+
+class Attention(torch.nn.Module):
+    def forward(self, value, locations, weights):
+        return ops.multi_scale_deformable_attention(value, [(4, 5), (2, 3)], locations, weights)
 
 
 deformable = ops.DeformablePSROIPool(
@@ -118,6 +130,9 @@ FUNCTIONS = {
     "ps_roi_align": Function("PSRoIAlign", ops.PSRoIAlign((3, 5), 0.25, -1), ("planes", "upright")),
     "rotated_feature_align": Function(
         "MMCVRotatedFeatureAlign", Refinement(), ("map", "pixel boxes")
+    ),
+    "attention": Function(
+        "MMCVMultiScaleDeformableAttention", Attention(), ("pixels", "locations", "weights")
     ),
     "pyramid": Function(
         "MultiScaleRoIAlign",

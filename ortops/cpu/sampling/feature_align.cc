@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "cpu/cpu_backend.h"
+#include "cpu/engine/bands.h"
 #include "cpu/parallel.h"
 #include "cpu/roi_errors.h"
 #include "cpu/sampling/extents.h"
@@ -10,8 +11,6 @@
 
 namespace ortops::cpu {
 namespace {
-
-constexpr int64_t kBandPixels = kStreamedBins;
 
 int taps_of(const FeatureAlignJob& job) { return 4 * job.sampling.points + 1; }
 
@@ -58,28 +57,6 @@ class PixelTaps {
   MapLayout layout_;
   Scratch<TapTable<T>> table_;
   Scratch<Positions<T>> points_;
-};
-
-// Turns the pieces of bands, which are numbered through the images, into pieces of images.
-template <class Worker, class T>
-class BandWorker final : public PieceWorker<T> {
- public:
-  template <class... Arguments>
-  explicit BandWorker(int64_t pixels, Arguments&&... arguments)
-      : pixels_(pixels), worker_(std::forward<Arguments>(arguments)...) {}
-
-  void visit(const Piece& piece, const Block<T>& block) override {
-    const int64_t bands = ceil_div(pixels_, kBandPixels);
-    const int64_t first = piece.item % bands * kBandPixels + piece.first_bin;
-    if (first >= pixels_) return;
-    const auto count = int(lesser<int64_t>(piece.bins, pixels_ - first));
-    worker_.visit({piece.item / bands, first, count, piece.continues && first + count < pixels_},
-                  block);
-  }
-
- private:
-  int64_t pixels_;
-  Worker worker_;
 };
 
 // The whole rows that each band reads.

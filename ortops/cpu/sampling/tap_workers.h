@@ -16,12 +16,13 @@ struct TablePlace {
   bool closes = true;
 };
 
-// Removes the taps of samples that are off the map from a table that counts `taps` for each bin.
+// Removes those that are off the map from a table that counts `taps` for each bin. They are dropped
+// `together` at a time.
 template <class T>
-void remove_dropped(TapTable<T>& table, int taps) {
+void remove_dropped(TapTable<T>& table, int taps, int together = 4) {
   for (int bin = 0; bin < table.bins; ++bin) {
     bool any = false;
-    for (int tap = 0; tap < taps; tap += 4) {
+    for (int tap = 0; tap < taps; tap += together) {
       any |= table.pixels[tap * table.stride + bin] == kDropped;
     }
     if (!any) continue;

@@ -7,12 +7,9 @@ namespace {
 
 // The original reads the boxes as one run of memory, and R3Det gives them as rows.
 void check_one_box_for_each_pixel(const Shape& x, const Shape& boxes) {
-  const auto times = [](int64_t a, int64_t b) {
-    return is_known(a) && is_known(b) ? a * b : kUnknown;
-  };
-  const int64_t pixels = times(x[2], x[3]);
+  const int64_t pixels = known_product(x[2], x[3]);
   if (matches(boxes, {x[0], x[2], x[3], 5}) || matches(boxes, {x[0], pixels, 5}) ||
-      matches(boxes, {times(x[0], pixels), 5}))
+      matches(boxes, {known_product(x[0], pixels), 5}))
     return;
   fail("boxes has shape ", to_string(boxes),
        ", but must be [N,H,W,5], [N,H*W,5] or [N*H*W,5], with N, H and W as in X, ", to_string(x));

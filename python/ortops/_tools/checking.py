@@ -150,8 +150,6 @@ class _Prober:
                 f"ONNX Runtime has no CPU kernel for it on ({names}); "
                 "cast to float32 around it, or export at another opset"
             )
-        elif match := re.search(r"it runs on the built-in .*? or later", error):
-            yield f"{match[0]}; upgrade ONNX Runtime"
 
 
 def _note(site: Site) -> str | None:

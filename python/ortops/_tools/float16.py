@@ -38,6 +38,8 @@ def _takes_float16(site: Site) -> bool:
 
     node, domain = site.node, canonical(site.node.domain)
     if schema := our_schema(node):
+        if schema.kernel == "delegated_on_cuda":  # The runtime's kernel takes only one type.
+            return False
         has_features = any(
             own.type == "feature" and not own.full_precision for own in schema.inputs
         )

@@ -56,7 +56,11 @@ def _pools_features(node: NodeProto) -> bool:
         is_sensitive = schema.name.startswith("PSRoI") or any(
             own.name == "group_size" and own.ints != [1, 1] for own in node.attribute
         )
-        return any(port.any_layout for port in schema.inputs) and not is_sensitive
+        has_maps = any(
+            port.type == "feature" and not port.full_precision and len(port.dimensions) == 4
+            for port in schema.inputs
+        )
+        return has_maps and not is_sensitive
     return list(geometry_inputs(node)) == [1]
 
 

@@ -6,9 +6,10 @@ Each function returns the outputs, and a function from dY to the gradients by in
 
 import numpy as np
 
-from support.reference import core, siblings, suppression
+from support.reference import core, siblings, suppression, zero_border
 
 REFERENCES = core.REFERENCES | siblings.REFERENCES | suppression.REFERENCES
+REFERENCES |= zero_border.REFERENCES
 
 
 def evaluate(case):

@@ -55,6 +55,17 @@ ORTOPS_INLINE void store(Half* to, Vec<float> value) {
 #endif
 }
 
+// xsimd's conversion goes lane by lane.
+ORTOPS_INLINE Vec<uint64_t> load_widened(const uint32_t* from) {
+#if XSIMD_WITH_AVX512BW
+  return _mm512_cvtepu32_epi64(_mm256_loadu_si256(reinterpret_cast<const __m256i*>(from)));
+#elif XSIMD_WITH_AVX2
+  return _mm256_cvtepu32_epi64(_mm_loadu_si128(reinterpret_cast<const __m128i*>(from)));
+#else
+  return {from[0], from[1]};
+#endif
+}
+
 template <class S>
 ORTOPS_INLINE Compute<S> load_one(const S* from) {
 #if XSIMD_WITH_AVX2

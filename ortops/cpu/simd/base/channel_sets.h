@@ -15,11 +15,13 @@ struct PackedChannels {
 
   int last_lanes;
 
-  ORTOPS_INLINE Value read(const T* pixel, int k) const {
+  template <class S>
+  ORTOPS_INLINE Value read(const S* pixel, int k) const {
     return kPartial && k == kCount - 1 ? load_first(pixel + k * kWidth, last_lanes)
                                        : load(pixel + k * kWidth);
   }
-  ORTOPS_INLINE void write(T* pixel, int k, Value value) const {
+  template <class S>
+  ORTOPS_INLINE void write(S* pixel, int k, Value value) const {
     kPartial&& k == kCount - 1 ? store_first(pixel + k * kWidth, value, last_lanes)
                                : store(pixel + k * kWidth, value);
   }

@@ -86,8 +86,9 @@ void copy(Matrix<const From> from, Matrix<To> to, int64_t channels, int64_t pixe
   }
 }
 
-template <class S, class T = Compute<S>>
-void pack(Matrix<const S> from, Matrix<T> to, int64_t channels, int64_t pixels) {
+template <class S, class To>
+void pack(Matrix<const S> from, Matrix<To> to, int64_t channels, int64_t pixels) {
+  using T = Compute<S>;
   if (pixels == 1 && from.stride == 1) return copy(from, to, channels, 1);
   // Short rows end too soon to gain from it, so the rows after them are fetched.
   const bool is_long = pixels * int64_t{sizeof(S)} > 2 * kPrefetchBytes;
@@ -131,9 +132,9 @@ void unpack_streaming(Matrix<const Compute<S>> from, Matrix<S> to, int64_t chann
 template <class S, class T>
 template <Isa>
 MoveKernels<S, T> MoveKernels<S, T>::compiled_for() {
-  return {
-      cpu::kLanes<T>,           cpu::pack<S>,          cpu::unpack<S, false>, cpu::unpack<T, true>,
-      cpu::unpack_streaming<S>, cpu::finish_streaming, cpu::copy<S, T>,       cpu::copy<T, S>};
+  return {cpu::kLanes<T>,        cpu::pack<S, T>,      cpu::pack<S, S>,
+          cpu::unpack<S, false>, cpu::unpack<T, true>, cpu::unpack_streaming<S>,
+          cpu::finish_streaming, cpu::copy<S, T>,      cpu::copy<T, S>};
 }
 
 ORTOPS_COMPILE_FOR_EACH_TYPE(MoveKernels);

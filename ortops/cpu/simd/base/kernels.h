@@ -74,6 +74,7 @@ struct MoveKernels {
   int lanes;
   // The tensor is [channels, pixels], and the other side [pixels, channels].
   In pack;
+  void (*pack_unwidened)(Matrix<const S> from, Matrix<S> to, int64_t channels, int64_t pixels);
   Out unpack;
   void (*unpack_add)(Matrix<const T> from, Matrix<T> to, int64_t channels, int64_t pixels);
   // For up to kStreamedBins pixels. Other threads see the values after `finish_streaming`.

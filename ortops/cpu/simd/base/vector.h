@@ -157,6 +157,19 @@ ORTOPS_INLINE batch<float> quotient(batch<float> a, batch<float> b) { return vdi
 #endif
 
 template <class T>
+ORTOPS_INLINE batch<T> fused(batch<T> a, batch<T> b, batch<T> c) {
+#if XSIMD_WITH_AVX2 || XSIMD_WITH_NEON64
+  return fma(a, b, c);
+#else
+  // There, xsimd's rounds twice. A double holds the product of two floats exactly.
+  return ortops::cpu::ORTOPS_ISA::from_lanes<T>([&](size_t k) ORTOPS_LAMBDA {
+    if constexpr (std::is_same_v<T, double>) return std::fma(a.get(k), b.get(k), c.get(k));
+    return T(double{a.get(k)} * b.get(k) + c.get(k));
+  });
+#endif
+}
+
+template <class T>
 ORTOPS_INLINE batch<T> rounded(batch<T> value) {
   return round(value);
 }

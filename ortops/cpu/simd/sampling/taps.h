@@ -10,8 +10,8 @@ namespace ortops::cpu::ORTOPS_ISA {
 template <class T>
 using Offsets = Vec<xsimd::as_unsigned_integer_t<T>>;
 
-template <class T>
-ORTOPS_INLINE Offsets<T> offsets_of(Vec<T> pixels, uint32_t step) {
+template <class T, class Step>
+ORTOPS_INLINE Offsets<T> offsets_of(Vec<T> pixels, Step step) {
   return xsimd::bitwise_cast<xsimd::as_unsigned_integer_t<T>>(xsimd::to_int(pixels)) * step;
 }
 
