@@ -48,7 +48,11 @@ class TileWorker {
   void run(const Tile& tile) {
     place(tile);
     const int64_t outputs = y_.shape[1];
+    S* const to = y_.as<S>() + tile.image * outputs * plane_size_ + tile.first_pixel;
     for (int64_t output = 0; output < outputs; ++output) {
+      // The planes are more streams than the hardware follows.
+      for (size_t byte = 0; byte < kTilePixels * sizeof(S); byte += 64)
+        prefetch(to + output * plane_size_, int64_t(byte));
       const T bias = job_.bias.present() ? widen(job_.bias.as<S>()[output]) : T(0);
       std::fill_n(&sums_[output * stride_], stride_, bias);
     }
@@ -60,7 +64,6 @@ class TileWorker {
       }
       multiply(channel, slabs_.first_channel(end));
     }
-    S* const to = y_.as<S>() + tile.image * outputs * plane_size_ + tile.first_pixel;
     moves<S>().copy_out({sums_.get(), stride_}, {to, plane_size_}, tile.pixels, outputs);
   }
 

@@ -23,10 +23,13 @@ class GridSampling {
   void run(Context& context) const {
     const auto points = double(output_.bins);
     const auto vectors = double(ceil_div(output_.channels, moves<S>().lanes));
-    const double packed = (tap_cycles(points, kernels_.taps) +
-                           double(map_.height * map_.width) * costs().packed_vector_cycles) *
-                          vectors;
-    const double in_place = points * double(output_.channels) * sample_cycles();
+    const auto pixels = double(map_.height * map_.width);
+    const double packed =
+        (tap_cycles(points, kernels_.taps) + pixels * costs().packed_vector_cycles) * vectors +
+        points * (costs().tabled_point_cycles + kernels_.taps);
+    const double lines = lesser(2 * points, pixels * sizeof(S) / 64);
+    const double in_place =
+        (points * sample_cycles() + lines * costs().plane_line_cycles) * double(output_.channels);
     prefers(Strategy::kInPlace, in_place < packed) ? read_in_place(context) : read_packed(context);
   }
 
@@ -56,7 +59,7 @@ class GridSampling {
     Scratch<TapTable<T>> table_;
   };
 
-  double sample_cycles() const { return costs().plane_sample_cycles * kernels_.taps / 4; }
+  double sample_cycles() const { return costs().plane_sample_cycles * (kernels_.taps + 2) / 6; }
 
   // Up to `most` of them.
   GridRun<T> points(int64_t image, int64_t first, int64_t most) const {

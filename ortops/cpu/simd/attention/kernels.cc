@@ -16,20 +16,23 @@ constexpr int kSetVectors = 128 / sizeof(Vec<float>);
 // Eight independent sums hide the latency of the multiply-add.
 constexpr int kHeadsTogether = 8 / kSetVectors;
 
-// A vector of one head's points, which start at `lane` of their `block` of kMaxLanes.
+// A vector of a bundle's points, which start at `lane` of their `block` of the tables.
 struct PointRun {
   int64_t first;  // Among all the points of the tensor.
   int count;
   int64_t block;
   int lane;
+
+  ORTOPS_INLINE int64_t in_bundle() const { return block * kMaxLanes + lane; }
 };
 
 template <class T, class Visit>
 ORTOPS_INLINE void for_each_run(const Attention& attention, int64_t row, int64_t head,
-                                const Visit& visit) {
+                                int64_t heads, const Visit& visit) {
   const int64_t first = (row * attention.heads + head) * attention.points;
-  for (int64_t k = 0; k < attention.points; k += kLanes<T>) {
-    visit(PointRun{first + k, int(lesser<int64_t>(attention.points - k, kLanes<T>)), k / kMaxLanes,
+  const int64_t points = heads * attention.points;
+  for (int64_t k = 0; k < points; k += kLanes<T>) {
+    visit(PointRun{first + k, int(lesser<int64_t>(points - k, kLanes<T>)), k / kMaxLanes,
                    int(k % kMaxLanes)});
   }
 }
@@ -91,123 +94,140 @@ class Samples {
 
 template <class S, class T>
 void spread_references(const AttentionOperands<S>& job, int64_t row, PointReferences<T>* to) {
-  for (int64_t level = 0, k = 0; k < job.attention.points; ++level) {
-    const Reference<T> along[] = {job.attention.reference(job.references, row, level, 0),
-                                  job.attention.reference(job.references, row, level, 1)};
-    for (; k < job.attention.points && job.levels[k / kMaxLanes].level[k % kMaxLanes] == level;
-         ++k) {
+  const int64_t points = job.bundle_heads * job.attention.points;
+  for (int64_t k = 0; k < points; k += kLanes<T>) {
+    const auto lane = int(k % kMaxLanes);
+    const Vec<T> levels = load(job.levels[k / kMaxLanes].level + lane);
+    Reference<Vec<T>> along[2] = {{0, 0}, {0, 0}};
+    for (int64_t level = 0; level < job.attention.reference_levels; ++level) {
+      const auto is_on = levels >= T(level);
       for (int axis = 0; axis < 2; ++axis) {
-        to[k / kMaxLanes].centre[axis][k % kMaxLanes] = along[axis].centre;
-        to[k / kMaxLanes].side[axis][k % kMaxLanes] = along[axis].side;
+        const Reference<T> own = job.attention.reference(job.references, row, level, axis);
+        along[axis] = {xsimd::select(is_on, Vec<T>(own.centre), along[axis].centre),
+                       xsimd::select(is_on, Vec<T>(own.side), along[axis].side)};
       }
+    }
+    for (int axis = 0; axis < 2; ++axis) {
+      store(to[k / kMaxLanes].centre[axis] + lane, along[axis].centre);
+      store(to[k / kMaxLanes].side[axis] + lane, along[axis].side);
     }
   }
 }
 
 // With these, the sums need neither a branch nor a multiplication.
 template <class T, class S>
-ORTOPS_INLINE void store_addresses(uint64_t* to, const uint32_t* pixels, const S* first,
-                                   int64_t stride, const S* zeros) {
+ORTOPS_INLINE void store_addresses(uint64_t* to, const uint32_t* pixels, const uint32_t* channels,
+                                   const S* first, int64_t stride, const S* zeros) {
   using Addresses = Vec<uint64_t>;
   unroll<kLanes<T> / kLanes<uint64_t>>([&](auto part) ORTOPS_LAMBDA {
     const Addresses numbers = load_widened(pixels + part * kLanes<uint64_t>);
     store(to + part * kLanes<uint64_t>,
           xsimd::select(numbers == kDropped, Addresses(reinterpret_cast<uintptr_t>(zeros)),
-                        numbers * (stride * sizeof(S)) + reinterpret_cast<uintptr_t>(first)));
+                        ((numbers * stride + load_widened(channels + part * kLanes<uint64_t>))
+                         << bit_width(sizeof(S) / 2)) +
+                            reinterpret_cast<uintptr_t>(first)));
   });
 }
 
-// Fills the taps of one head, and returns what their sum is to be multiplied by.
-template <class S, class T = Compute<S>>
-ORTOPS_INLINE T find_taps(const AttentionOperands<S>& job, int64_t row, int64_t head,
-                          const S* pixels, const PointReferences<T>* references,
-                          PointTaps<S>* taps) {
-  const Attention& attention = job.attention;
-  const auto logits = [&](PointRun run) ORTOPS_LAMBDA {
-    return xsimd::select(first_lanes<T>(run.count), load_reals(job.weights, run.first, run.count),
-                         Vec<T>(-T(INFINITY)));
+// It writes whole vectors.
+template <class S, class T>
+ORTOPS_INLINE void take_softmax(const AttentionOperands<S>& job, int64_t row, int64_t head,
+                                T* shares) {
+  const auto for_each_logits = [&](const auto& visit) ORTOPS_LAMBDA {
+    for_each_run<T>(job.attention, row, head, 1, [&](PointRun run) ORTOPS_LAMBDA {
+      visit(shares + run.in_bundle(),
+            xsimd::select(first_lanes<T>(run.count), load_reals(job.weights, run.first, run.count),
+                          Vec<T>(-T(INFINITY))));
+    });
   };
   Vec<T> largest(lowest_finite<T>());
-  if (attention.softmax) {
-    for_each_run<T>(attention, row, head,
-                    [&](PointRun run) ORTOPS_LAMBDA { largest = greater(largest, logits(run)); });
-    largest = xsimd::reduce_max(largest);
-  }
-  const int64_t stride = attention.heads * attention.channels;
-  const S* const zeros = job.zeros;
+  for_each_logits([&](T* /*to*/, Vec<T> logits)
+                      ORTOPS_LAMBDA { largest = greater(largest, logits); });
+  largest = xsimd::reduce_max(largest);
   Vec<T> total(0);
-  for_each_run<T>(attention, row, head, [&](PointRun run) ORTOPS_LAMBDA {
-    const Vec<T> share = attention.softmax ? xsimd::exp(logits(run) - largest)
-                                           : load_reals(job.weights, run.first, run.count);
-    total += share;
-    PointTaps<S>& own = taps[run.block];
-    Samples<T>(job, run, references)
-        .for_each_tap([&](int corner, const uint32_t* numbers, Vec<T> weight) ORTOPS_LAMBDA {
-          store(own.weights[corner] + run.lane, weight * share);
-          store_addresses<T>(own.addresses[corner] + run.lane, numbers, pixels, stride, zeros);
-        });
+  for_each_logits([&](T* to, Vec<T> logits) ORTOPS_LAMBDA {
+    const Vec<T> power = xsimd::exp(logits - largest);
+    total += power;
+    store(to, power);
   });
-  return attention.softmax ? 1 / xsimd::reduce_add(total) : 1;
+  const T factor = 1 / xsimd::reduce_add(total);
+  for_each_logits([&](T* to, Vec<T> /*logits*/) ORTOPS_LAMBDA { store(to, load(to) * factor); });
 }
 
-// The pixels of one head fall into a few sets of the L1 cache, so several heads take turns. The
-// taps of each are `blocks` on, and its output `channels`.
+template <class S, class T = Compute<S>>
+ORTOPS_INLINE void find_taps(const AttentionOperands<S>& job, int64_t row, int64_t head,
+                             int64_t heads, const S* pixels, AttentionTables<T> tables) {
+  const Attention& attention = job.attention;
+  for (int64_t k = 0; attention.softmax && k < heads; ++k) {
+    take_softmax(job, row, head + k, tables.shares + k * attention.points);
+  }
+  for_each_run<T>(attention, row, head, heads, [&](PointRun run) ORTOPS_LAMBDA {
+    const Vec<T> share = attention.softmax ? load_first(tables.shares + run.in_bundle(), run.count)
+                                           : load_reals(job.weights, run.first, run.count);
+
+    Samples<T>(job, run, tables.references)
+        .for_each_tap([&](int corner, const uint32_t* numbers, Vec<T> weight) ORTOPS_LAMBDA {
+          const int64_t at = corner * tables.taps.stride + run.in_bundle();
+          store(tables.taps.weights + at, weight * share);
+          store_addresses<T>(tables.taps.addresses + at, numbers,
+                             job.levels[run.block].channel + run.lane, pixels,
+                             attention.heads * attention.channels, job.zeros);
+        });
+  });
+}
+
+// The pixels of one head fall into a few sets of the L1 cache, so several heads take turns. `first`
+// counts within the bundle, whose output is `y`.
 template <int kHeads, class Set, class S, class T = Compute<S>>
-ORTOPS_INLINE void sum_taps(Set set, int64_t channel, const Attention& attention,
-                            const PointTaps<S>* taps, const T* factors, S* y) {
+ORTOPS_INLINE void sum_taps(Set set, int64_t channel, const Attention& attention, int64_t first,
+                            PointTaps<T> taps, S* y) {
   constexpr int kCount = Set::kCount;
-  const int64_t blocks = ceil_div(attention.points, kMaxLanes);
   Vec<T> sums[kHeads][kCount];
   unroll<kHeads * kCount>([&](auto k) ORTOPS_LAMBDA { sums[k / kCount][k % kCount] = Vec<T>(0); });
-  for (int64_t points = attention.points; points > 0; points -= kMaxLanes, ++taps) {
-    for (int64_t lane = 0; lane < lesser<int64_t>(points, kMaxLanes); ++lane) {
-      unroll<4 * kHeads>([&](auto tap) ORTOPS_LAMBDA {
-        constexpr int kHead = tap % kHeads;
-        const PointTaps<S>& own = taps[kHead * blocks];
+  const int64_t points = attention.points;
+  for (int64_t point = first * points; point < (first + 1) * points; ++point) {
+    const uint64_t* addresses = taps.addresses + point;
+    const T* weights = taps.weights + point;
+    unroll<4>([&](auto corner) ORTOPS_LAMBDA {
+      if (corner > 0) advance(addresses, taps.stride), advance(weights, taps.stride);
+      unroll<kHeads>([&](auto head) ORTOPS_LAMBDA {
         // NOLINTNEXTLINE(performance-no-int-to-ptr)
-        const S* const pixel =
-            reinterpret_cast<const S*>(own.addresses[tap / kHeads][lane]) + channel;
-        const Vec<T> weight(own.weights[tap / kHeads][lane]);
+        const S* const pixel = reinterpret_cast<const S*>(addresses[head * points]) + channel;
+        const Vec<T> weight(weights[head * points]);
         unroll<kCount>([&](auto k) ORTOPS_LAMBDA {
-          sums[kHead][k] = xsimd::fma(weight, set.read(pixel, k), sums[kHead][k]);
+          sums[head][k] = xsimd::fma(weight, set.read(pixel, k), sums[head][k]);
         });
       });
-    }
+    });
   }
   unroll<kHeads * kCount>([&](auto k) ORTOPS_LAMBDA {
-    S* const to = y + k / kCount * attention.channels + channel;
+    S* const to = y + (first + k / kCount) * attention.channels + channel;
     prefetch(to, (attention.heads * attention.channels + k % kCount * kLanes<T>)*sizeof(S));
-    set.write(to, k % kCount, sums[k / kCount][k % kCount] * factors[k / kCount]);
+    set.write(to, k % kCount, sums[k / kCount][k % kCount]);
   });
 }
 
 template <class S, class T = Compute<S>>
-void attend(const AttentionOperands<S>& operands, AttentionPart part, AttentionTables<S> tables,
+void attend(const AttentionOperands<S>& operands, AttentionPart part, AttentionTables<T> tables,
             S* y) {
   const AttentionOperands<S> job = operands;  // A copy, which the stores below cannot alias.
   const Attention& attention = job.attention;
   const int64_t stride = attention.heads * attention.channels;
-  const int64_t blocks = ceil_div(attention.points, kMaxLanes);
-  for (int64_t row = part.first_row; row < part.end_row; row += part.row_step) {
+  for (int64_t row = part.first_row; row < part.end_row; ++row) {
     if (tables.references != nullptr) spread_references(job, row, tables.references);
     const S* const image = job.value + row / attention.queries * attention.pixels * stride;
-    for (int64_t first = part.first_head; first < part.end_head; first += tables.heads) {
-      const int64_t heads = lesser(tables.heads, part.end_head - first);
-      T factors[kMostTabledHeads];
-      for (int64_t k = 0; k < heads; ++k) {
-        factors[k] = find_taps(job, row, first + k, image + (first + k) * attention.channels,
-                               tables.references, tables.taps + k * blocks);
-      }
-      const auto sum = [&](auto together, int64_t k) ORTOPS_LAMBDA {
-        S* const to = y + row * stride + (first + k) * attention.channels;
-        for_each_packed_set<T, kSetVectors>(attention.channels, [&](auto set,
-                                                                    int64_t channel) ORTOPS_LAMBDA {
-          sum_taps<together>(set, channel, attention, tables.taps + k * blocks, factors + k, to);
-        });
-      };
-      int64_t k = 0;
-      for (; k + kHeadsTogether <= heads; k += kHeadsTogether) sum(Int<kHeadsTogether>{}, k);
-      for (; k < heads; ++k) sum(Int<1>{}, k);
+    for (int64_t head = part.first_head; head < part.end_head; head += job.bundle_heads) {
+      const int64_t heads = lesser(job.bundle_heads, part.end_head - head);
+      find_taps(job, row, head, heads, image + head * attention.channels, tables);
+      S* const to = y + row * stride + head * attention.channels;
+      for_each_packed_set<T, kSetVectors>(
+          attention.channels, [&](auto set, int64_t channel) ORTOPS_LAMBDA {
+            int64_t k = 0;
+            for (; k + kHeadsTogether <= heads; k += kHeadsTogether) {
+              sum_taps<kHeadsTogether>(set, channel, attention, k, tables.taps, to);
+            }
+            for (; k < heads; ++k) sum_taps<1>(set, channel, attention, k, tables.taps, to);
+          });
     }
   }
 }
@@ -282,7 +302,7 @@ void differentiate(const AttentionOperands<S>& operands, AttentionPart part, con
   const AttentionOperands<S> job = operands;
   const Attention& attention = job.attention;
   const int64_t stride = attention.heads * attention.channels;
-  for (int64_t row = part.first_row; row < part.end_row; row += part.row_step) {
+  for (int64_t row = part.first_row; row < part.end_row; ++row) {
     const int64_t image = row / attention.queries * attention.pixels * stride;
     for (int64_t head = part.first_head; head < part.end_head; ++head) {
       const int64_t channel = head * attention.channels;
@@ -290,7 +310,7 @@ void differentiate(const AttentionOperands<S>& operands, AttentionPart part, con
           job.value + image + channel,
           targets.value != nullptr ? targets.value + image + channel : nullptr,
           dy + row * stride + channel, stride, attention.channels};
-      for_each_run<T>(attention, row, head, [&](PointRun run) ORTOPS_LAMBDA {
+      for_each_run<T>(attention, row, head, 1, [&](PointRun run) ORTOPS_LAMBDA {
         differentiate_run(job, run, own, targets);
       });
     }

@@ -5,10 +5,8 @@
 
 namespace ortops::cpu {
 
-// The taps of up to these are found before any are summed, so that the sums never wait for them.
-constexpr int64_t kMostTabledHeads = 4;
-
-// For kMaxLanes points of a head, the level of each.
+// A bundle is a few heads of one query, whose points follow each other and share vectors. The next
+// two tables each hold kMaxLanes of its points.
 template <class T>
 struct PointLevels {
   alignas(64) T width[kMaxLanes];
@@ -18,26 +16,28 @@ struct PointLevels {
   alignas(64) T points[kMaxLanes];
   alignas(64) uint32_t row_step[kMaxLanes];
   alignas(64) uint32_t start[kMaxLanes];
-  int64_t level[kMaxLanes];
+  alignas(64) uint32_t channel[kMaxLanes];  // The first of its head, within the bundle.
+  alignas(64) T level[kMaxLanes];
 };
 
-// For the same points, the references of one query.
 template <class T>
 struct PointReferences {
   alignas(64) T centre[2][kMaxLanes];
   alignas(64) T side[2][kMaxLanes];
 };
 
-// And their taps, for one head. A tap that is off the map reads zeros.
-template <class S>
+// A row for each corner, over all the bundle's points. A tap off the map has the address of zeros.
+template <class T>
 struct PointTaps {
-  alignas(64) uint64_t addresses[4][kMaxLanes];
-  alignas(64) Compute<S> weights[4][kMaxLanes];
+  uint64_t* addresses;
+  T* weights;
+  int64_t stride;
 };
 
 template <class S, class T = Compute<S>>
 struct AttentionOperands {
   Attention attention;
+  int64_t bundle_heads;
   const PointLevels<T>* levels;
   const S* value;
   const S* zeros;  // As many as a head has channels.
@@ -52,15 +52,14 @@ struct AttentionPart {
   int64_t end_row;
   int64_t first_head;
   int64_t end_head;
-  int64_t row_step = 1;
 };
 
-// A thread's tables. `taps` has room for the points of `heads` heads.
-template <class S>
+// A thread's tables, for one bundle.
+template <class T>
 struct AttentionTables {
-  PointReferences<Compute<S>>* references;
-  PointTaps<S>* taps;
-  int64_t heads;
+  PointReferences<T>* references;  // Null if there are none.
+  T* shares;                       // The softmax, with room for one more vector.
+  PointTaps<T> taps;
 };
 
 // Null where a gradient is not wanted. That of the value is added to.
@@ -74,7 +73,7 @@ struct AttentionTargets {
 template <class S, class T = Compute<S>>
 struct AttentionKernels {
   void (*attend)(const AttentionOperands<S>& operands, AttentionPart part,
-                 AttentionTables<S> tables, S* y);
+                 AttentionTables<T> tables, S* y);
   void (*differentiate)(const AttentionOperands<S>& operands, AttentionPart part, const S* dy,
                         AttentionTargets<T> targets);
 
