@@ -241,6 +241,17 @@ struct HeadGradient {
   int64_t stride;
   int64_t channels;
 
+  // Asking for all of a run's pixels at once lets their misses overlap.
+  ORTOPS_INLINE void fetch(const uint32_t* pixels, int count) const {
+    for (int lane = 0; lane < count; ++lane) {
+      const int64_t at = (pixels[lane] == kDropped ? 0 : pixels[lane]) * stride;
+      unroll<2>([&](auto line) ORTOPS_LAMBDA {
+        prefetch(value + at, line * 64);
+        prefetch(value_gradient, at * sizeof(T) + line * 64);
+      });
+    }
+  }
+
   // Adds to the gradients of the pixels. Returns the product of each with the output's gradient.
   ORTOPS_INLINE Vec<T> visit(const uint32_t* pixels, const T* weights, int count) const {
     Vec<T> products[kLanes<T>];
@@ -280,6 +291,7 @@ ORTOPS_INLINE void differentiate_run(const AttentionOperands<S>& job, PointRun r
   samples.for_each_tap([&](int corner, const uint32_t* numbers, Vec<T> weight) ORTOPS_LAMBDA {
     memcpy(pixels[corner], numbers, sizeof pixels[corner]);
     store(weights[corner], weight * share);
+    head.fetch(pixels[corner], run.count);
   });
   Vec<T> dots[4];
   for (int corner = 0; corner < 4; ++corner) {

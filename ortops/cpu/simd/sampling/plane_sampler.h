@@ -97,8 +97,6 @@ class PlaneSampler {
   // One value, or a pair.
   template <class S>
   static ORTOPS_INLINE void read(const S* plane, const uint32_t* pixels, Vec<T>* values) {
-    // Loading the numbers again is faster than the registers that GCC would keep them in.
-    advance(pixels, 0);
     if constexpr (kInPairs) {
       const Pairs pairs = load_pairs(plane, pixels);
       values[0] = pairs.first;
