@@ -7,7 +7,7 @@ from pathlib import Path
 from ortops._schema import Port, Schema, describe
 
 DOCS = Path(__file__).parent
-PAGES = [DOCS / "operators.md", DOCS / "openmmlab.md", DOCS / "suppression.md"]
+PAGES = [DOCS / f"{name}.md" for name in ("operators", "openmmlab", "suppression", "zero_border")]
 GENERATED = re.compile(r"<!-- schema (\w+) -->\n.*?<!-- end -->", re.S)
 
 
