@@ -31,6 +31,8 @@ const std::vector<Names>& settings() {
       {"canonical_scale", "finest_scale", "canonical_box_size", "roi_canonical_scale"},
       {"canonical_level", "roi_canonical_level"},
       {"center_point_box", "box_encoding", "box_coding"},
+      {"points", "num_points", "num_points_list", "n_points"},
+      {"box_scale", "offset_scale"},
       {"order", "data_format"},
   };
   return all;

@@ -2,6 +2,7 @@
 // into the kernels, with hostile values everywhere.
 #include <fuzzer/FuzzedDataProvider.h>
 
+#include <algorithm>
 #include <cfloat>
 #include <cmath>
 #include <cstdlib>
@@ -57,13 +58,11 @@ class Generator {
 
   // Geometry comes from the fuzzer. Features repeat a few values, so that maps can be large.
   void fill(OwnedTensor& tensor, size_t fresh_values) {
-    std::vector<double> values;
     const size_t bytes = tensor.size_in_bytes();
     tensor.bytes.clear();
     tensor.bytes.reserve(bytes);
-    for (size_t index = 0; tensor.bytes.size() < bytes; ++index) {
-      if (index < fresh_values) values.push_back(real());
-      const double value = values[index % values.size()];
+    for (size_t index = 0; index < fresh_values && tensor.bytes.size() < bytes; ++index) {
+      const double value = real();
       if (DType(tensor.dtype) == DType::kFloat16) {
         append(tensor.bytes, ortops::to_half(float(value)));
       } else if (DType(tensor.dtype) == DType::kFloat64) {
@@ -75,6 +74,11 @@ class Generator {
       } else {
         append(tensor.bytes, float(value));
       }
+    }
+    size_t filled = tensor.bytes.size();
+    tensor.bytes.resize(bytes);
+    for (; filled < bytes; filled *= 2) {
+      std::memcpy(&tensor.bytes[filled], tensor.bytes.data(), std::min(filled, bytes - filled));
     }
   }
 

@@ -92,6 +92,8 @@ def test_whole_numbers_may_come_as_either_type(runner):
         ("MultiScaleRoIAlign", "canonical_scale", "finest_scale"),
         ("MultiScaleRoIAlign", "aligned", "coordinate_transformation_mode"),
         ("MultiScaleRoIAlignRotated", "finest_scale", "canonical_scale"),
+        ("DeformableAttention", "points", "num_points_list"),
+        ("DeformableAttention", "box_scale", "offset_scale"),
     ],
 )
 def test_a_misspelt_attribute_never_becomes_the_default(runner, op, name, mistake):

@@ -10,8 +10,8 @@ namespace ortops::cpu {
 using namespace ORTOPS_ISA;
 namespace {
 
-// The vectors of two cache lines. A head usually has just those.
-constexpr int kSetVectors = 128 / sizeof(Vec<float>);
+// A head usually has 32 channels.
+constexpr int kSetVectors = kLanes<float> < 16 ? 4 : 2;
 
 // Eight independent sums hide the latency of the multiply-add.
 constexpr int kHeadsTogether = 8 / kSetVectors;
@@ -131,8 +131,7 @@ ORTOPS_INLINE void store_addresses(uint64_t* to, const uint32_t* pixels, const u
 
 // It writes whole vectors.
 template <class S, class T>
-ORTOPS_INLINE void take_softmax(const AttentionOperands<S>& job, int64_t row, int64_t head,
-                                T* shares) {
+void take_softmax(const AttentionOperands<S>& job, int64_t row, int64_t head, T* shares) {
   const auto for_each_logits = [&](const auto& visit) ORTOPS_LAMBDA {
     for_each_run<T>(job.attention, row, head, 1, [&](PointRun run) ORTOPS_LAMBDA {
       visit(shares + run.in_bundle(),
@@ -155,8 +154,8 @@ ORTOPS_INLINE void take_softmax(const AttentionOperands<S>& job, int64_t row, in
 }
 
 template <class S, class T = Compute<S>>
-ORTOPS_INLINE void find_taps(const AttentionOperands<S>& job, int64_t row, int64_t head,
-                             int64_t heads, const S* pixels, AttentionTables<T> tables) {
+void find_taps(const AttentionOperands<S>& job, int64_t row, int64_t head, int64_t heads,
+               const S* pixels, AttentionTables<T> tables) {
   const Attention& attention = job.attention;
   for (int64_t k = 0; attention.softmax && k < heads; ++k) {
     take_softmax(job, row, head + k, tables.shares + k * attention.points);
@@ -179,8 +178,8 @@ ORTOPS_INLINE void find_taps(const AttentionOperands<S>& job, int64_t row, int64
 // The pixels of one head fall into a few sets of the L1 cache, so several heads take turns. `first`
 // counts within the bundle, whose output is `y`.
 template <int kHeads, class Set, class S, class T = Compute<S>>
-ORTOPS_INLINE void sum_taps(Set set, int64_t channel, const Attention& attention, int64_t first,
-                            PointTaps<T> taps, S* y) {
+void sum_taps(Set set, int64_t channel, const Attention& attention, int64_t first,
+              PointTaps<T> taps, S* y) {
   constexpr int kCount = Set::kCount;
   Vec<T> sums[kHeads][kCount];
   unroll<kHeads * kCount>([&](auto k) ORTOPS_LAMBDA { sums[k / kCount][k % kCount] = Vec<T>(0); });
@@ -253,7 +252,7 @@ struct HeadGradient {
   }
 
   // Adds to the gradients of the pixels. Returns the product of each with the output's gradient.
-  ORTOPS_INLINE Vec<T> visit(const uint32_t* pixels, const T* weights, int count) const {
+  Vec<T> visit(const uint32_t* pixels, const T* weights, int count) const {
     Vec<T> products[kLanes<T>];
     for (Vec<T>& product : products) product = Vec<T>(0);
     for_each_packed_set<T, kSetVectors>(channels, [&](auto set, int64_t channel) ORTOPS_LAMBDA {
