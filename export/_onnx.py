@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.fx.experimental.proxy_tensor import get_proxy_mode
 
 from ortops._node import Node, TensorType
-from ortops._schema import Attribute, AttributeType, Port, Schema, describe
+from ortops._schema import Attribute, AttributeType, DType, Port, Schema, describe
 
 from ._native import NATIVE_DTYPES, TORCH_DTYPES, Inputs
 
@@ -67,6 +67,18 @@ def _value_type(value: Any, port: Port) -> TensorType:
     return TensorType(NATIVE_DTYPES[dtype], sizes)
 
 
+def _with_narrow_geometry(graph: Any, schema: Schema, inputs: list[Any]) -> list[Any]:
+    """This exporter can turn arithmetic on sizes into float64, as it does in Deformable DETR."""
+    is_wide = [value.type().dtype() == torch.float64 for value in inputs]
+    kinds = [schema.input(index).type for index in range(len(inputs))]
+    if any(wide and kind == "feature" for wide, kind in zip(is_wide, kinds, strict=True)):
+        return inputs
+    return [
+        graph.op("Cast", value, to_i=DType.FLOAT32.value) if wide and kind == "geometry" else value
+        for value, wide, kind in zip(inputs, is_wide, kinds, strict=True)
+    ]
+
+
 def _constant(graph: Any, value: Any, attribute: Attribute) -> Any:
     from torch.onnx import symbolic_helper
 
@@ -87,6 +99,7 @@ def register_symbolic(op_name: str, schema: Schema, output_count: int) -> None:
                 inputs += value.node().inputs()
             elif not value.node().mustBeNone():
                 inputs.append(value)
+        inputs = _with_narrow_geometry(graph, schema, inputs)
         given = [
             (item, _constant(graph, value, item))
             for item, value in zip(schema.attributes, arguments[len(schema.inputs) :], strict=True)

@@ -7,7 +7,7 @@ import torch
 from ortops import export as ops
 from support.attention import grid_sample_form
 from support.cases import Case, assert_close
-from support.exporting import EXPORTERS, assert_matches_eager, custom_nodes
+from support.exporting import EXPORTERS, assert_matches_eager, custom_nodes, torchscript_exporter
 from support.runners import SessionRunner
 from support.torch_cases import Call, with_gradients
 from support.zero_border_cases import ATTENTION
@@ -128,6 +128,17 @@ def test_shapes_that_are_an_input(export):
 
     model = export(function, inputs(SHAPES), [(1,), (), (), ()])
     assert_matches_eager(model, function, inputs([(5, 4), (3, 3), (1, 2)]))
+
+
+def test_locations_that_the_torchscript_exporter_widens():
+    def attend(value, offsets, weights):
+        count = offsets.shape[1]
+        rows = torch.linspace(0.5, count - 0.5, count, dtype=value.dtype) / count
+        locations = rows[:, None, None, None, None] + offsets / 10
+        return ops.multi_scale_deformable_attention(value, SHAPES, locations, weights)
+
+    model = torchscript_exporter(Call(attend).eval(), attention_inputs(), [(), (), ()])
+    assert_matches_eager(model, Call(attend), attention_inputs())
 
 
 def test_a_model_trains_as_with_grid_sample():
