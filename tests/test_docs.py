@@ -43,9 +43,7 @@ def test_links(page):
         assert target.exists()
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text(), re.M)
-            assert anchor in [
-                heading.lower().replace(" ", "-").replace("'", "") for heading in headings
-            ]
+            assert anchor in [re.sub("[',]", "", own.lower().replace(" ", "-")) for own in headings]
 
 
 def test_the_reference_has_the_tables_of_every_schema():
