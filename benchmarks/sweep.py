@@ -11,13 +11,13 @@ from benchmarks.peers import built_in
 from benchmarks.sessions import Result, float16_seconds, floor_seconds, measure, ours
 from benchmarks.timing import Table, median_seconds, milliseconds
 from benchmarks.torch_functions import (
-    ATTENTION,
     our_function,
     peer_function,
     tensors_of,
     training_step,
 )
 from support.cases import Case
+from support.zero_border_cases import ATTENTION
 
 BUDGET = 0.06
 TRAINED = {"MMCVCornerPool", "RoIPool", "RRoIAlign", "DeformablePSROIPool"}

@@ -13,10 +13,9 @@ from benchmarks.timing import Run
 from ortops import export as ops
 from support.attention import grid_sample_form
 from support.cases import Case
+from support.zero_border_cases import ATTENTION
 
 Function = Callable[..., Tensor]
-
-ATTENTION = "MMCVMultiScaleDeformableAttention"
 
 
 def twin_in(library: Any, case: Case) -> Function | None:
