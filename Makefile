@@ -30,7 +30,7 @@ demo: install
 test: install
 	$(BIN)/pytest -n 2 --dist loadfile
 
-# Needs Debian's clang-19 and libclang-rt-19-dev, and micromamba.
+# Needs Debian's clang-19 and libclang-rt-19-dev, and micromamba. It downloads onnxruntime-gpu.
 test-native: install
 	$(BIN)/pytest -m 'native and not slow'
 
@@ -52,18 +52,29 @@ fuzz: $(VENV)/.ready
 	mkdir -p build/corpus
 	cd build && asan/tests/native/fuzz -max_total_time=$(FUZZ_SECONDS) -max_len=1500 -len_control=0 corpus
 
-# The whole package in one folder, which can be copied to a machine with no compiler or network.
-gpu-build:
-	rm -rf build/gpu
-	ORTOPS_CUDA=ON $(PYTHON) -m pip install --quiet --no-deps --target build/gpu .
+GPU_DIGEST = find CMakeLists.txt cmake ortops python export -type f ! -name '*.pyc' \
+  | LC_ALL=C sort | xargs sha256sum
+GPU_PYTHON = PYTHONPATH=$(abspath build/gpu)$${PYTHONPATH:+:$$PYTHONPATH} $(PYTHON)
 
-build/gpu:
-	$(MAKE) gpu-build
+build/gpu/include/xsimd:
+	$(PYTHON) -m pip install --quiet --no-deps --upgrade --target build/pythran 'pythran==0.19.*'
+	mkdir -p $(@D) && cp -r build/pythran/pythran/xsimd $@
+
+# The whole package in one folder, which can be copied to a machine with no network. The folder
+# holds xsimd too, so that this target also works there.
+gpu-build: | build/gpu/include/xsimd
+	cmake -S . -B build/gpu-objects -DORTOPS_CUDA=ON -DXSIMD_INCLUDE_DIR=$(abspath build/gpu/include)
+	cmake --build build/gpu-objects --parallel $$(nproc)
+	rm -rf build/gpu/ortops
+	cp -r python/ortops build/gpu/ && cp -r export build/gpu-objects/libortops.so build/gpu/ortops/
+	$(GPU_DIGEST) > build/gpu/sources
 
 # Needs only PyTorch, torchvision, NumPy and pytest in $(PYTHON).
-gpu-check: | build/gpu
-	PYTHONPATH=$(abspath build/gpu) $(PYTHON) -m pytest -rs tests/gpu
-	PYTHONPATH=$(abspath build/gpu) $(PYTHON) -m benchmarks gpu
+gpu-check:
+	@$(GPU_DIGEST) | diff build/gpu/sources - \
+	  || { echo 'build/gpu was not built from these sources. Run: make gpu-build'; false; }
+	@$(PYTHON) -c 'import torch; torch.cuda.is_available() or exit("PyTorch sees no GPU.")'
+	$(GPU_PYTHON) -m pytest -rs tests/gpu; tests=$$?; $(GPU_PYTHON) -m benchmarks gpu && exit $$tests
 
 lint: $(VENV)/.ready
 	$(BIN)/ruff check

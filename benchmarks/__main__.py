@@ -74,7 +74,7 @@ def run_suite(suite: str, arguments: argparse.Namespace) -> None:
     elif suite == "scaling":
         module.report()
     elif suite == "gpu":
-        module.report(chosen)
+        module.report(arguments.only)
     else:
         results = module.report(chosen, arguments.threads)
         if suite == "core" and arguments.chart:

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import subprocess
 import sys
 
 import numpy as np
@@ -70,13 +71,22 @@ def test_deterministic_mode_refuses_atomics():
         torch.use_deterministic_algorithms(False)
 
 
+def test_an_image_of_more_than_2_to_the_31_elements():
+    x = torch.zeros(1, 2**11 + 8, 1024, 1024, dtype=torch.float16, device="cuda")
+    x[:, -8:] = torch.randn(8, 1024, 1024)
+    rois = torch.tensor([[0, 900.5, 950.5, 1020, 1010]])
+    for pool in (ops.roi_align, ops.roi_pool):
+        got, want = pool(x, rois.cuda(), 7)[:, -8:], pool(x[:, -8:].cpu(), rois, 7)
+        torch.testing.assert_close(got.cpu(), want)
+
+
 def test_suppression_returns_to_the_gpu():
     found, kept = ops.nms_rotated(torch.ones(2, 5).cuda(), torch.tensor([0.1, 0.2]).cuda(), 0.5)
     assert (found.is_cuda, kept.is_cuda, kept.tolist()) == (True, True, [1])
 
 
 def test_the_golden_files_and_the_properties():
-    run_pytest("tests/operators", "--runner=torch-cuda")
+    run_pytest("tests/operators", "--runner=torch-cuda", "--maxfail=0", "--tb=line")
 
 
 @pytest.mark.parametrize("tool", ["memcheck", "racecheck"])
@@ -85,6 +95,9 @@ def test_under_compute_sanitizer(tool):
     if not (program := shutil.which("compute-sanitizer", path=folders)):
         pytest.skip("compute-sanitizer is not installed")
     launcher = [program, f"--tool={tool}", "--error-exitcode=1", "--kernel-name=kns=ortops"]
+    probe = [*launcher, sys.executable, "-c", "import torch; torch.ones(1).cuda()"]
+    if "Device not supported" in subprocess.run(probe, capture_output=True, text=True).stdout:
+        pytest.skip("compute-sanitizer does not support this device")
     # Without the caching allocator, each tensor has bounds of its own.
     run_pytest(
         "--runner=torch-cuda",

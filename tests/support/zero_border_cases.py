@@ -5,6 +5,7 @@ import numpy as np
 from support.cases import Case
 
 ATTENTION = "MMCVMultiScaleDeformableAttention"
+GRID = "grid_sampler"
 
 
 def levels(draw):
@@ -74,7 +75,7 @@ def grid_sampler(draw):
         grid[..., 1] = np.sort(grid[..., 1].reshape(draw.images, -1)).reshape(grid.shape[:3])
     attributes = {"interpolation_mode": draw.choice([0, 0, 1, 2])}
     attributes |= {"padding_mode": draw.integer(0, 2), "align_corners": draw.integer(0, 1)}
-    return Case("grid_sampler", attributes, [draw.features(), draw.geometry(grid)])
+    return Case(GRID, attributes, [draw.features(), draw.geometry(grid)])
 
 
 ZERO_BORDER = {
@@ -82,5 +83,5 @@ ZERO_BORDER = {
     "DeformableAttention": deformable_attention,
     "MMCVDeformConv2d": deform_conv,
     "MMCVModulatedDeformConv2d": modulated_deform_conv,
-    "grid_sampler": grid_sampler,
+    GRID: grid_sampler,
 }
