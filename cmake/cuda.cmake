@@ -24,7 +24,12 @@ endif()
 
 if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
   execute_process(COMMAND "${CMAKE_CUDA_COMPILER}" --list-gpu-code OUTPUT_VARIABLE known_codes)
-  foreach(architecture 75 80 86 89 90 100 120)
+  set(architectures 70 75 80 86 89 90 100 120)
+  if(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|ARM64")
+    # Jetson's Xavier, Orin and Thor, which was 101 before CUDA 13. They run no other card's code.
+    list(APPEND architectures 72 87 101 110)
+  endif()
+  foreach(architecture ${architectures})
     if(known_codes MATCHES "sm_${architecture}[^0-9]")
       list(APPEND CMAKE_CUDA_ARCHITECTURES ${architecture}-real)
     endif()
@@ -35,6 +40,7 @@ endif()
 enable_language(CUDA)
 
 target_sources(ortops PRIVATE ${cuda_sources})
+target_link_libraries(ortops PRIVATE ${CMAKE_DL_LIBS})
 target_compile_definitions(ortops PRIVATE ORTOPS_WITH_CUDA)
 # With the static runtime, the library loads on a machine that has no driver.
 set_target_properties(ortops PROPERTIES

@@ -77,7 +77,7 @@ class _Call:
             function(*arguments, Host(self.allocate, torch.get_num_threads()))
         else:
             with torch.cuda.device(self.device):
-                stream = torch.cuda.current_stream().cuda_stream
+                stream = torch.cuda.current_stream(self.device.index).cuda_stream
                 function(*arguments, Host(self.allocate, stream=stream))
         return self.outputs
 

@@ -31,7 +31,7 @@ def _present(inputs: Sequence[Value | None]) -> list[Value]:
 
 def is_exporting() -> bool:
     """Whether the default exporter is recording the operators that a wrapper breaks up into."""
-    return torch.onnx.is_in_onnx_export() and get_proxy_mode() is not None
+    return get_proxy_mode() is not None and torch.onnx.is_in_onnx_export()
 
 
 def emit(

@@ -15,17 +15,19 @@ Selection Backend::suppress(const SuppressionJob& /*job*/, Context& /*context*/)
   fail("this device has no suppression");
 }
 
-bool has_cuda() {
+bool has_cuda() { return !cuda_build().toolkit.empty(); }
+
+cuda::Build cuda_build() {
 #ifdef ORTOPS_WITH_CUDA
-  return true;
+  return cuda::build();
 #else
-  return false;
+  return {};
 #endif
 }
 
-const Backend& backend(const Context& context) {
+const Backend& backend(Device device) {
   static constexpr cpu::CpuBackend kCpu{};
-  if (context.device() == Device::kCpu) return kCpu;
+  if (device == Device::kCpu) return kCpu;
 #ifdef ORTOPS_WITH_CUDA
   static constexpr cuda::CudaBackend kCuda{};
   return kCuda;

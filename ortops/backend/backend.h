@@ -3,12 +3,16 @@
 
 #include "backend/jobs.h"
 #include "core/context.h"
+#include "cuda/device.h"
 
 namespace ortops {
 
 // Outputs and gradients that are absent are skipped.
 class Backend {
  public:
+  // Fails unless the kernels can run on the calling thread's current device.
+  virtual void check_device() const {}
+
   virtual void scan(const Scan& scan, const Tensor& x, const Tensor& y, const Tensor& indices,
                     Context& context) const = 0;
   virtual void scan_backward(const Scan& scan, const Tensor& x, const Tensor& dy, const Tensor& dx,
@@ -48,7 +52,11 @@ class Backend {
 
 bool has_cuda();
 
-// Fails if the library was built without the context's device.
-const Backend& backend(const Context& context);
+// Empty in a build without CUDA.
+cuda::Build cuda_build();
+
+// Fails if the library was built without the device.
+const Backend& backend(Device device);
+inline const Backend& backend(const Context& context) { return backend(context.device()); }
 
 }  // namespace ortops

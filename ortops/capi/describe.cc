@@ -111,6 +111,8 @@ std::string describe() {
       .add("opset", kOpsetVersion)
       .add("instruction_set", cpu::name_of(cpu::active_isa()))
       .add("cuda", has_cuda())
+      .add("cuda_toolkit", cuda_build().toolkit)
+      .add("cuda_architectures", cuda_build().architectures)
       .add("costs", default_costs())
       .add("strategies", std::vector<const char*>(kStrategyNames.begin(), kStrategyNames.end()))
       .add("schemas", schemas())

@@ -8,6 +8,7 @@ namespace ortops::cuda {
 
 // NOLINTBEGIN(readability-named-parameter): `Backend` names them.
 struct CudaBackend final : Backend {
+  void check_device() const override;
   void scan(const Scan&, const Tensor&, const Tensor&, const Tensor&, Context&) const override;
   void scan_backward(const Scan&, const Tensor&, const Tensor&, const Tensor&,
                      Context&) const override;

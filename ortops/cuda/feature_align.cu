@@ -1,77 +1,68 @@
 // Each image counts as one RoI, whose bins are the pixels of the map.
 #include "cuda/cuda_backend.h"
+#include "cuda/sums.cuh"
 #include "cuda/taps.cuh"
 
 namespace ortops::cuda {
 namespace {
 
-template <class S>
-struct FeatureAlignArguments {
-  Tasks tasks;
-  FeatureAlign sampling;
-  MapLayout layout;
-  Reals<Compute<S>> boxes;
-  const S* x = nullptr;
-  S* y = nullptr;
-  const S* dy = nullptr;
-  Compute<S>* dx = nullptr;
+struct PlacedImage : Placed {
+  int64_t first_box;
 };
 
-// Calls tap(row, column, weight) for the thread's pixel and its samples, unless its box is refused.
-template <class S, class Tap>
-__device__ __forceinline__ bool for_each_pixel_tap(const FeatureAlignArguments<S>& job,
-                                                   const Task& task, const Tap& tap) {
-  using T = Compute<S>;
-  const int64_t first = (task.roi * job.tasks.bins + task.bin) * 5;
-  if (read_box(job.boxes, first, true).fault != RoiFault::kNone) return false;
-  const PixelBox<T> box = pixel_box<T>(
-      job.sampling, [&](int column) { return job.boxes[first + column]; },
-      [](T cx, T cy, T radians) { return placement(cx, cy, radians); });
-  const MapAxes<T> map = map_axes<T>(job.layout, job.sampling.border);
-  tap(0, task.bin, 1);
-  for (int32_t index = 0; index < job.sampling.points; ++index) {
-    const Point<T> point = box.point(index);
-    if (map.contain(point)) Corners<T>(map, point).emit(tap);
+template <class T>
+struct RefinedPixel {
+  static constexpr int32_t group = 0;
+
+  T factor;
+  int32_t pixel = 0;
+  int32_t points = 0;
+  PixelBox<T> box = {};
+  MapAxes<T> axes = {};
+
+  template <class Sum, bool kScatters = false, class Tap>
+  __device__ __forceinline__ void for_each_tap(const Tap& tap) const {
+    tap(0, pixel, Sum(1));
+    for (int32_t index = 0; index < points; ++index) {
+      const Point<T> point = box.point(index);
+      if (axes.contain(point)) corners_at(axes, point).emit(tap);
+    }
   }
-  return true;
-}
+};
 
-// In float64, the 1 keeps the compiler from spilling registers to gain occupancy. 0 leaves it free.
-template <class S>
-__global__ void __launch_bounds__(kBlock, std::is_same_v<S, double> ? 1 : 0)
-    add_box_samples(FeatureAlignArguments<S> job) {
-  using T = Compute<S>;
-  const Task task = job.tasks.own();
-  if (task.channels == 0) return;
-  T sums[kChannels] = {};
-  const Planes<const S> planes = planes_of(job.layout, task, job.x);
-  const bool valid = for_each_pixel_tap(job, task, [&](int32_t row, int32_t column, T weight) {
-    gather(sums, weight, planes, row, column, task);
-  });
-  write(job.y, job.tasks, task, [&](int k) { return valid ? sums[k] : T(NAN); });
-}
+template <class S, class T = Compute<S>>
+struct BoxSampler {
+  FeatureAlign sampling;
+  Reals<T> boxes;
+  Map<S> features;
 
-template <class S>
-__global__ void __launch_bounds__(kBlock) scatter_to_box_samples(FeatureAlignArguments<S> job) {
-  using T = Compute<S>;
-  const Task task = job.tasks.own();
-  if (task.channels == 0) return;
-  T shares[kChannels] = {};
-  for_each_channel(task,
-                   [&](int k) { shares[k] = widen(job.dy[task.output + k * job.tasks.bins]); });
-  const Planes<T> planes = planes_of(job.layout, task, job.dx);
-  for_each_pixel_tap(job, task, [&](int32_t row, int32_t column, T weight) {
-    scatter(shares, weight, planes, row, column, task);
-  });
-}
+  __device__ __forceinline__ PlacedImage place(int64_t image) const {
+    const MapLayout& layout = features.layout;
+    return {{layout.offset(image, 0, 0), 1 + 4 * sampling.points},
+            image * layout.height * layout.width};
+  }
+
+  __device__ __forceinline__ const Map<S>& map(const Placed& /*image*/) const { return features; }
+
+  __device__ __forceinline__ RefinedPixel<T> bin(const PlacedImage& image, int32_t pixel) const {
+    const int64_t first = (image.first_box + pixel) * 5;
+    if (read_box(boxes, first, true).fault != RoiFault::kNone) return {T(NAN)};
+    return {1, pixel, sampling.points,
+            pixel_box<T>(
+                sampling, [&](int column) { return boxes[first + column]; },
+                [](T cx, T cy, T radians) { return placement(cx, cy, radians); }),
+            map_axes<T>(features.layout, sampling.border)};
+  }
+};
 
 template <class S>
-FeatureAlignArguments<S> arguments_of(const FeatureAlignJob& job) {
+PoolArguments<S, BoxSampler<S>> arguments_of(const FeatureAlignJob& job, const Tensor& dx) {
   const Shape& shape = job.features.shape;
-  return {{shape[0], shape[1], shape[2] * shape[3]},
-          job.sampling,
-          map_layout(job.features),
-          reals<Compute<S>>(job.boxes)};
+  const Map<S> map(job.features, dx);
+  return {{shape[0], shape[1], shape[2] * shape[3], job.features.channels_last},
+          1,
+          map.is_packed(),
+          {job.sampling, reals<Compute<S>>(job.boxes), map}};
 }
 
 }  // namespace
@@ -80,10 +71,9 @@ void CudaBackend::feature_align(const FeatureAlignJob& job, const Tensor& y,
                                 Context& context) const {
   with_float_type(y.dtype, [&](auto element) {
     using S = decltype(element);
-    FeatureAlignArguments<S> arguments = arguments_of<S>(job);
-    arguments.x = job.features.as<S>();
+    auto arguments = arguments_of<S>(job, {});
     arguments.y = y.as<S>();
-    launch_tasks(add_box_samples<S>, arguments, context);
+    launch_tasks(gather_sums<S, BoxSampler<S>>, arguments, context);
   });
 }
 
@@ -93,10 +83,9 @@ void CudaBackend::feature_align_backward(const FeatureAlignJob& job, const Tenso
   fill_with_zeros(dx, context);
   with_float_type(dy.dtype, [&](auto element) {
     using S = decltype(element);
-    FeatureAlignArguments<S> arguments = arguments_of<S>(job);
+    auto arguments = arguments_of<S>(job, dx);
     arguments.dy = dy.as<S>();
-    arguments.dx = dx.as<Compute<S>>();
-    launch_tasks(scatter_to_box_samples<S>, arguments, context);
+    launch_tasks(scatter_sums<S, BoxSampler<S>>, arguments, context);
   });
 }
 

@@ -3,24 +3,29 @@
 #include <cuda_runtime.h>
 
 #include <cstdint>
-#include <stdexcept>
 
 #include "core/context.h"
 #include "core/error.h"
+#include "cuda/device.h"
 
 namespace ortops::cuda {
 
 constexpr int kWarp = 32;
 constexpr int kBlock = 256;
 
-// For __launch_bounds__: 64 registers, or in float64 any number. With no such bound, the compiler
-// spills some to gain occupancy.
+// For __launch_bounds__: the blocks that a multiprocessor is to hold. Four leave a thread 64
+// registers, with which Blackwell would spill. Even 1 keeps the compiler from spilling to gain
+// occupancy.
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 1000
+constexpr int kUsualBlocks = 3;
+#else
+constexpr int kUsualBlocks = 4;
+#endif
 template <class S>
-constexpr int kLeastBlocks = std::is_same_v<S, double> ? 1 : 4;
+constexpr int kLeastBlocks = std::is_same_v<S, double> ? 1 : kUsualBlocks;
 
 inline void check(cudaError_t status) {
-  if (status != cudaSuccess)
-    throw std::runtime_error(concatenate("CUDA: ", cudaGetErrorString(status)));
+  if (status != cudaSuccess) report(status);
 }
 
 template <class Arguments>
@@ -43,6 +48,15 @@ inline void fill_with_zeros(const Tensor& tensor, const Context& context) {
 
 __device__ __forceinline__ int64_t global_thread() {
   return int64_t{blockIdx.x} * blockDim.x + threadIdx.x;
+}
+
+// Makes the compiler read shared memory again, where it would hold the values in registers.
+__device__ __forceinline__ void forget_loads() { asm volatile("" ::: "memory"); }
+
+// What another lane of the warp has, counting round it. All of them must call this.
+template <class T>
+__device__ __forceinline__ T from_lane(T value, int lane) {
+  return __shfl_sync(~0U, value, lane & (kWarp - 1));
 }
 
 }  // namespace ortops::cuda

@@ -1,5 +1,7 @@
+// A team of threads takes each line, a stretch at a time, and each of them a run of that stretch.
+// A thread sums up its run, learns from the team what came before it, and then scans it.
+#include "cuda/channels.cuh"
 #include "cuda/cuda_backend.h"
-#include "cuda/launch.cuh"
 
 namespace ortops::cuda {
 namespace {
@@ -12,165 +14,245 @@ struct ScanArguments {
   int64_t* indices;
   const S* dy;
   Compute<S>* dx;
+  bool packed = false;
+  int team_bits = 0;  // A team has 2^team_bits threads.
 };
 
-// One line, counted in the order of the scan.
-struct Line {
-  int64_t first;
-  int64_t stride;
+// Lines that lie along memory. A team is neighbouring lanes.
+template <class S>
+struct RowTeam {
+  static constexpr int kRun = kPackWidth<S>;
+  static constexpr int kMostBits = 5;
 
-  __device__ __forceinline__ int64_t at(int64_t step) const { return first + step * stride; }
-};
+  int bits;
 
-__device__ __forceinline__ Line line_of(const Scan& scan, int64_t index) {
-  const int64_t start = index / scan.inner * scan.length * scan.inner + index % scan.inner;
-  return scan.reverse ? Line{start + (scan.length - 1) * scan.inner, -scan.inner}
-                      : Line{start, scan.inner};
-}
+  __device__ __forceinline__ int member() const { return int(threadIdx.x) & ((1 << bits) - 1); }
+  __device__ __forceinline__ int64_t line() const { return global_thread() >> bits; }
+  __device__ __forceinline__ void wait() const { __syncwarp(); }
 
-// Loads do not depend on the scan, so this many are issued ahead of it to cover their latency.
-constexpr int kAhead = 8;
-
-// Calls visit(step, value) for the steps `first`, `first + spacing` and so on, while `step - lag`
-// is in the line. Past its end the value is 0.
-template <class S, class Visit>
-__device__ __forceinline__ void for_each_step(const S* x, Line line, int64_t length, int lag,
-                                              int spacing, const Visit& visit) {
-  for (int64_t first = lag; first - lag < length; first += int64_t{kAhead} * spacing) {
-    Compute<S> values[kAhead];
-#pragma unroll
-    for (int k = 0; k < kAhead; ++k) {
-      const int64_t step = first + k * spacing;
-      values[k] = step < length ? widen(x[line.at(step)]) : 0;
+  // Joins `carry` and what the earlier members own, and moves `carry` on past the whole team.
+  template <class V>
+  __device__ __forceinline__ V before(V own, V& carry) const {
+    const int lane = int(threadIdx.x % kWarp);
+    if (member() == 0) own = carry.then(own);
+    for (int distance = 1; distance < 1 << bits; distance *= 2) {
+      const V earlier = own.in_lane(lane - distance);
+      if (member() >= distance) own = earlier.then(own);
     }
-#pragma unroll
-    for (int k = 0; k < kAhead; ++k) {
-      if (first - lag + k * spacing < length) visit(first + k * spacing, values[k]);
-    }
+    const V previous = own.in_lane(lane - 1);
+    const V found = member() == 0 ? carry : previous;
+    carry = own.in_lane(lane | ((1 << bits) - 1));
+    return found;
   }
-}
+};
 
-template <class T>
+// Lines that lie across memory. Neighbouring lanes take neighbouring lines, so a team spans warps.
+template <class S>
+struct ColumnTeam {
+  static constexpr int kRun = 8;
+  static constexpr int kMostBits = 3;
+
+  int bits;
+
+  __device__ __forceinline__ int lines() const { return kBlock >> bits; }
+  __device__ __forceinline__ int member() const { return int(threadIdx.x << bits) / kBlock; }
+  __device__ __forceinline__ int place() const { return int(threadIdx.x) & (lines() - 1); }
+  __device__ __forceinline__ int64_t line() const {
+    return int64_t{blockIdx.x} * lines() + place();
+  }
+  __device__ __forceinline__ void wait() const { __syncthreads(); }
+
+  template <class V>
+  __device__ __forceinline__ V before(V own, V& carry) const {
+    __shared__ V owned[kBlock];
+    wait();
+    owned[threadIdx.x] = own;
+    wait();
+    V found = carry;
+    for (int other = 0; other < 1 << bits; ++other) {
+      if (other == member()) found = carry;
+      carry = carry.then(owned[other * lines() + place()]);
+    }
+    return found;
+  }
+};
+
+template <class T, bool kMinimum, bool kSteps>
 struct Best {
   T value;
-  int64_t step;
+  std::conditional_t<kSteps, int64_t, int32_t> step;  // Meaningless without `kSteps`.
+
+  __device__ __forceinline__ Best then(Best later) const {
+    const bool takes = takes_over<kMinimum>(later.value, value);
+    return {takes ? later.value : value, kSteps ? takes ? later.step : step : 0};
+  }
+  __device__ __forceinline__ Best in_lane(int lane) const {
+    return {from_lane(value, lane), kSteps ? from_lane(step, lane) : 0};
+  }
 };
 
-// One thread for each line; neighbours read neighbouring elements.
-template <class S, bool kMinimum>
-__global__ void __launch_bounds__(kBlock) scan_columns(ScanArguments<S> job) {
-  using T = Compute<S>;
-  if (global_thread() >= job.scan.outer * job.scan.inner) return;
-  const Line line = line_of(job.scan, global_thread());
-  Best<T> best{scan_seed<T>(kMinimum), 0};
-  for_each_step(job.x, line, job.scan.length, 0, 1, [&](int64_t step, T value) {
-    if (takes_over<kMinimum>(value, best.value)) best = {value, step};
-    job.y[line.at(step)] = narrow<S>(best.value);
-    if (job.indices != nullptr) job.indices[line.at(step)] = best.step;
-  });
-}
+// The sum of the output's gradients since the maximum last changed hands.
+template <class T>
+struct Gathered {
+  T sum;
+  int restarts;
 
-// The element that holds the maximum gets its gradient when another takes over, or at the end.
-template <class S>
-__global__ void __launch_bounds__(kBlock) scan_columns_backward(ScanArguments<S> job) {
-  using T = Compute<S>;
-  if (global_thread() >= job.scan.outer * job.scan.inner) return;
-  const Line line = line_of(job.scan, global_thread());
-  Best<T> best{scan_seed<T>(false), 0};
-  T gathered = 0;
-  for_each_step(job.x, line, job.scan.length, 0, 1, [&](int64_t step, T value) {
-    const bool takes = takes_over<false>(value, best.value);
-    job.dx[line.at(takes ? best.step : step)] = takes ? gathered : T(0);
-    if (takes) best = {value, step};
-    gathered = (takes ? T(0) : gathered) + widen(job.dy[line.at(step)]);
-  });
-  job.dx[line.at(best.step)] = gathered;
-}
+  __device__ __forceinline__ Gathered then(Gathered later) const {
+    return {later.restarts != 0 ? later.sum : sum + later.sum, restarts | later.restarts};
+  }
+  __device__ __forceinline__ Gathered in_lane(int lane) const {
+    return {from_lane(sum, lane), from_lane(restarts, lane)};
+  }
+};
 
-constexpr unsigned kAllLanes = 0xffffffffU;
+// A thread's steps, counted in the order of the scan.
+template <int kRun>
+struct Run {
+  int64_t origin;  // Of the line.
+  int64_t stride;
+  int64_t first;
+  int count;  // Less than `kRun` at the end of the line.
+  bool packed;
 
-// Scans a warp's values, and moves `carry`, the best of all before them, on past them.
-template <bool kMinimum, bool kSteps, class T>
-__device__ __forceinline__ Best<T> scan_warp(T value, int64_t step, int lane, Best<T>& carry) {
-  int source = lane;
+  __device__ __forceinline__ int64_t at(int64_t step) const { return origin + step * stride; }
+
+  template <class S>
+  __device__ __forceinline__ void load(const S* tensor, Compute<S> (&values)[kRun]) const {
+    if (packed && count > 0) {
+      load_pack(tensor + at(stride > 0 ? first : first + kRun - 1), values);
+      return orient(values);
+    }
 #pragma unroll
-  for (int distance = 1; distance < kWarp; distance *= 2) {
-    // A lane with no such neighbour gets its own value, and keeps it.
-    const T earlier = __shfl_up_sync(kAllLanes, value, distance);
-    const int earlier_source = kSteps ? __shfl_up_sync(kAllLanes, source, distance) : 0;
-    if (!takes_over<kMinimum>(value, earlier)) {
-      value = earlier;
-      source = earlier_source;
+    for (int k = 0; k < kRun; ++k)
+      values[k] = k < count ? widen(tensor[at(first) + k * stride]) : 0;
+  }
+
+  template <class S>
+  __device__ __forceinline__ void store(S* tensor, Compute<S> (&values)[kRun]) const {
+    if (packed && count > 0) {
+      orient(values);
+      return store_pack(tensor + at(stride > 0 ? first : first + kRun - 1), values);
+    }
+#pragma unroll
+    for (int k = 0; k < kRun; ++k) {
+      if (k < count) tensor[at(first) + k * stride] = narrow<S>(values[k]);
     }
   }
-  const Best<T> best =
-      takes_over<kMinimum>(value, carry.value) ? Best<T>{value, step - lane + source} : carry;
-  carry = {__shfl_sync(kAllLanes, best.value, kWarp - 1),
-           kSteps ? __shfl_sync(kAllLanes, best.step, kWarp - 1) : 0};
-  return best;
-}
 
-// One warp for each line.
-template <class S, bool kMinimum, bool kIndices>
-__global__ void __launch_bounds__(kBlock) scan_rows(ScanArguments<S> job) {
-  using T = Compute<S>;
-  if (global_thread() / kWarp >= job.scan.outer) return;
-  const Line line = line_of(job.scan, global_thread() / kWarp);
-  const int lane = int(threadIdx.x % kWarp);
-  Best<T> carry{scan_seed<T>(kMinimum), 0};
-  for_each_step(job.x, line, job.scan.length, lane, kWarp, [&](int64_t step, T value) {
-    const Best<T> best = scan_warp<kMinimum, kIndices>(value, step, lane, carry);
-    if (step >= job.scan.length) return;
-    job.y[line.at(step)] = narrow<S>(best.value);
-    if (kIndices) job.indices[line.at(step)] = best.step;
-  });
-}
-
-template <class S>
-__global__ void __launch_bounds__(kBlock) scan_rows_backward(ScanArguments<S> job) {
-  using T = Compute<S>;
-  if (global_thread() / kWarp >= job.scan.outer) return;
-  const Line line = line_of(job.scan, global_thread() / kWarp);
-  const int lane = int(threadIdx.x % kWarp);
-  const int64_t length = job.scan.length;
-  Best<T> carry{scan_seed<T>(false), 0};
-  T carried = 0;
-  for_each_step(job.x, line, length, lane, kWarp, [&](int64_t step, T value) {
-    const int64_t carried_holder = carry.step;
-    const int64_t holder = scan_warp<false, true>(value, step, lane, carry).step;
-    // The sum of the gradients from `holder` to this step.
-    T gathered = step < length ? widen(job.dy[line.at(step)]) : T(0);
+  template <class T>
+  __device__ __forceinline__ void orient(T (&values)[kRun]) const {
 #pragma unroll
-    for (int distance = 1; distance < kWarp; distance *= 2) {
-      const T earlier = __shfl_up_sync(kAllLanes, gathered, distance);
-      if (lane >= distance && step - distance >= holder) gathered += earlier;
+    for (int k = 0; k < kRun / 2; ++k) {
+      const T early = values[k];
+      const T late = values[kRun - 1 - k];
+      values[k] = stride > 0 ? early : late;
+      values[kRun - 1 - k] = stride > 0 ? late : early;
     }
-    if (holder < step - lane) gathered += carried;
+  }
+};
 
-    const int64_t last_holder = __shfl_up_sync(kAllLanes, holder, 1);
-    const T last_gathered = __shfl_up_sync(kAllLanes, gathered, 1);
-    if (step < length && holder != step) job.dx[line.at(step)] = 0;
-    if (step < length && holder == step && step > 0) {
-      job.dx[line.at(lane > 0 ? last_holder : carried_holder)] = lane > 0 ? last_gathered : carried;
+// Calls visit(run, its values, the best before it) for each of a thread's runs. A thread past the
+// last line has empty runs, since its team waits for it.
+template <class Found, class Team, class S, class Visit>
+__device__ __forceinline__ void for_each_run(const ScanArguments<S>& job, Team team,
+                                             const Visit& visit) {
+  using T = Compute<S>;
+  constexpr bool kRows = std::is_same_v<Team, RowTeam<S>>;
+  const Scan& scan = job.scan;
+  const int64_t inner = kRows ? 1 : scan.inner;
+  const int64_t outer = team.line() / inner;
+  const int64_t start = team.line() + outer * (scan.length - 1) * inner;
+  if (kRows && (global_thread() & -kWarp) >> team.bits >= scan.outer) return;
+  const int64_t length = outer < scan.outer ? scan.length : 0;
+  Found carry{scan_seed<T>(scan.minimum), 0};
+  for (int64_t stretch = 0; stretch < scan.length; stretch += Team::kRun << team.bits) {
+    const int64_t first = stretch + team.member() * Team::kRun;
+    const Run<Team::kRun> run{
+        scan.reverse ? start + (scan.length - 1) * inner : start, scan.reverse ? -inner : inner,
+        first, int(clamped<int64_t>(length - first, 0, Team::kRun)), kRows && job.packed};
+    T values[Team::kRun];
+    run.load(job.x, values);
+    Found own{values[0], 0};
+#pragma unroll
+    for (int k = 1; k < Team::kRun; ++k) own = own.then({values[k], k});
+    own.step += decltype(own.step)(first);
+    visit(run, values, team.before(own, carry));
+  }
+}
+
+template <class S, class Team, bool kMinimum, bool kIndices>
+__global__ void __launch_bounds__(kBlock, kLeastBlocks<S>)
+    scan_lines(const __grid_constant__ ScanArguments<S> job) {
+  using Found = Best<Compute<S>, kMinimum, kIndices>;
+  for_each_run<Found>(job, Team{job.team_bits}, [&](const auto& run, auto& values, Found best) {
+#pragma unroll
+    for (int k = 0; k < Team::kRun; ++k) {
+      best = best.then({values[k], decltype(best.step)(run.first + k)});
+      values[k] = best.value;
+      if (kIndices && k < run.count) job.indices[run.at(run.first + k)] = best.step;
     }
-    if (step == length - 1) job.dx[line.at(holder)] = gathered;
-    carried = __shfl_sync(kAllLanes, gathered, kWarp - 1);
+    run.store(job.y, values);
   });
 }
 
-template <class S>
-void launch_scan(void (*columns)(ScanArguments<S>), void (*rows)(ScanArguments<S>),
-                 const ScanArguments<S>& job, const Context& context) {
-  const bool along_rows = job.scan.inner == 1;
-  const int64_t threads = job.scan.outer * (along_rows ? kWarp : job.scan.inner);
-  launch(along_rows ? rows : columns, ceil_div(threads, kBlock), kBlock, job, context);
+// An element that takes over first gets the gradients from its own run. If it holds the maximum for
+// longer, the run in which it loses it, or the line ends, puts the whole sum there.
+template <class S, class Team>
+__global__ void __launch_bounds__(kBlock, kLeastBlocks<S>)
+    scan_lines_backward(const __grid_constant__ ScanArguments<S> job) {
+  using T = Compute<S>;
+  using Found = Best<T, false, true>;
+  const Team team{job.team_bits};
+  Gathered<T> carry{0, 0};
+  for_each_run<Found>(job, team, [&](const auto& run, auto& values, Found before) {
+    uint32_t takeovers = 0;
+#pragma unroll
+    for (int k = 0; k < Team::kRun; ++k) {
+      if (k >= run.count || !takes_over<false>(values[k], before.value)) continue;
+      before.value = values[k];
+      takeovers |= 1U << k;
+    }
+    run.load(job.dy, values);
+    Gathered<T> own{0, 0};
+    T leading = 0;
+#pragma unroll
+    for (int k = Team::kRun - 1; k >= 0; --k) {
+      const bool takes = (takeovers >> k & 1) != 0;
+      leading += values[k];
+      values[k] = takes ? leading : T(0);
+      if (own.restarts == 0) own = {leading, int(takes)};
+      if (takes) leading = 0;
+    }
+    run.store(job.dx, values);
+    const T earlier = team.before(own, carry).sum;
+    team.wait();
+    const bool ends = run.count > 0 && run.first + run.count == job.scan.length;
+    if (run.first > 0 && (takeovers != 0 || ends)) job.dx[run.at(before.step)] = earlier + leading;
+  });
+}
+
+// kernel_for(a team) is launched.
+template <class S, class KernelFor>
+void launch_scan(ScanArguments<S> job, const Context& context, const KernelFor& kernel_for) {
+  const Scan& scan = job.scan;
+  const auto launch_teams = [&](auto team) {
+    const auto runs = uint64_t(ceil_div(scan.length, team.kRun));
+    job.team_bits = lesser(bit_width(runs - 1), int{team.kMostBits});
+    launch(kernel_for(team), ceil_div(scan.outer * scan.inner << job.team_bits, kBlock), kBlock,
+           job, context);
+  };
+  job.packed = holds_packs(job.x, scan.length) && holds_packs(job.y, scan.length) &&
+               holds_packs(job.dy, scan.length) && holds_packs(job.dx, scan.length);
+  scan.inner == 1 ? launch_teams(RowTeam<S>{}) : launch_teams(ColumnTeam<S>{});
 }
 
 template <class S, bool kMinimum>
 void launch_forward(const ScanArguments<S>& job, const Context& context) {
-  launch_scan(scan_columns<S, kMinimum>,
-              job.indices != nullptr ? scan_rows<S, kMinimum, true> : scan_rows<S, kMinimum, false>,
-              job, context);
+  launch_scan(job, context, [&](auto team) {
+    using Team = decltype(team);
+    return job.indices != nullptr ? scan_lines<S, Team, kMinimum, true>
+                                  : scan_lines<S, Team, kMinimum, false>;
+  });
 }
 
 }  // namespace
@@ -191,7 +273,7 @@ void CudaBackend::scan_backward(const Scan& scan, const Tensor& x, const Tensor&
   with_float_type(x.dtype, [&](auto element) {
     using S = decltype(element);
     const ScanArguments<S> job{scan, x.as<S>(), nullptr, nullptr, dy.as<S>(), dx.as<Compute<S>>()};
-    launch_scan(scan_columns_backward<S>, scan_rows_backward<S>, job, context);
+    launch_scan(job, context, [](auto team) { return &scan_lines_backward<S, decltype(team)>; });
   });
 }
 

@@ -6,6 +6,7 @@
 #include <optional>
 #include <thread>
 
+#include "backend/backend.h"
 #include "ort/delegate.h"
 #include "ort/node_info.h"
 #include "ort/session_context.h"
@@ -32,6 +33,8 @@ class NodeKernel {
             count_outputs(api, info)) {
     if (device_ == Device::kCuda && node_.delegation() != nullptr) {
       delegate_.emplace(api, info, *node_.delegation(), op.feature_type);
+    } else {
+      backend(device_).check_device();
     }
   }
 

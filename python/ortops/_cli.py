@@ -52,12 +52,15 @@ def _path(_arguments: argparse.Namespace) -> int:
 
 def _info(_arguments: argparse.Namespace) -> int:
     info = ortops.info()
+    architectures = ", ".join(info.cuda_architectures)
     rows = {
         "ortops": info.version,
         **info.packages,
         "library": info.library,
         "instruction set": info.instruction_set,
-        "CUDA kernels": "built" if info.cuda else "not built",
+        "CUDA kernels": f"built with CUDA {info.cuda_toolkit} for {architectures}"
+        if info.cuda
+        else "not built",
     }
     for domain, names in itertools.groupby(info.operators, lambda name: name.split("::")[0]):
         rows[f"domain {domain}"] = ", ".join(name.split("::")[1] for name in names)

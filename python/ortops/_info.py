@@ -15,6 +15,8 @@ class Info:
     cuda: bool  # Whether the library was built with CUDA kernels.
     packages: dict[str, str]  # The versions of those that ortops works with.
     operators: list[str]  # Each as domain::name.
+    cuda_toolkit: str  # The version that built the kernels, such as "13.0", or else empty.
+    cuda_architectures: list[str]  # Such as "sm_90".
 
 
 def info() -> Info:
@@ -37,4 +39,6 @@ def info() -> Info:
         library.cuda,
         packages,
         sorted(operators),
+        library.cuda_toolkit,
+        library.cuda_architectures,
     )

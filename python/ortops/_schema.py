@@ -87,6 +87,8 @@ class Description:
     opset: int
     instruction_set: str
     cuda: bool
+    cuda_toolkit: str
+    cuda_architectures: list[str]
     costs: dict[str, float]  # The defaults of the CPU's cost model.
     strategies: list[str]
     schemas: dict[str, Schema]

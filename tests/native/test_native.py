@@ -3,18 +3,21 @@
 import functools
 import re
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import onnx
 import pytest
 
 import ortops
+from support import stand_ins
 from support.cases import ROOT, Case, assert_outputs, load_golden
 from support.commands import available_caps, run, run_pytest
 from support.driver import DriverRunner
 from support.models import make_model, node_of, value_info
 
 pytestmark = pytest.mark.native
+needs_nvcc = pytest.mark.skipif(not shutil.which("nvcc"), reason="needs nvcc")
 
 GOLDEN_TESTS = "tests/operators/test_golden.py"
 
@@ -44,7 +47,7 @@ def test_the_shim_catches_a_planted_read_out_of_bounds(tmp_path):
         planted = DriverRunner(f"{program('asan', 'planted_driver')} 1 1", stderr=report)
         with pytest.raises(ChildProcessError):
             planted.forward(load_golden("MMCVCornerPool/mmcv_right").case)
-    assert re.search("heap-buffer-overflow.*scan_rows", (tmp_path / "report").read_text(), re.S)
+    assert re.search("heap-buffer-overflow.*scan_lines", (tmp_path / "report").read_text(), re.S)
 
 
 def test_the_shim_catches_a_planted_missing_barrier():
@@ -58,21 +61,59 @@ def test_the_shim_catches_a_planted_missing_barrier():
         assert_outputs(golden.case, got, golden.outputs)
 
 
-@pytest.mark.skipif(not shutil.which("nvcc"), reason="needs nvcc")
-def test_nvcc_takes_no_tensor_for_local_memory(tmp_path):
+@pytest.fixture(scope="module")
+def compiled(tmp_path_factory):
+    """The PTX of each source for sm_90, and what ptxas says of them all."""
+    folder = tmp_path_factory.mktemp("cubins")
+    flags = "-std=c++17", "-DNDEBUG", "--fmad=false", f"-I{ROOT / 'ortops'}", "-arch=sm_90"
+
+    def compile_one(source):
+        return run("nvcc", *flags, "-cubin", "--keep", "-Xptxas=-v", source, cwd=folder)
+
+    reports = ThreadPoolExecutor(2).map(compile_one, (ROOT / "ortops" / "cuda").glob("*.cu"))
+    return "".join(reports), "".join(path.read_text() for path in folder.glob("*.ptx"))
+
+
+@needs_nvcc
+def test_nvcc_takes_no_tensor_for_local_memory(compiled):
     """It has done so without a warning, which the shim cannot see."""
-    sources = sorted((ROOT / "ortops" / "cuda").glob("*.cu"))
-    flags = "-std=c++17", f"-I{ROOT / 'ortops'}", "-arch=compute_90", "-ptx"
-    run("nvcc", *flags, *sources, cwd=tmp_path)
-    for source in sources:
-        code = (tmp_path / f"{source.stem}.ptx").read_text()
-        assert "ld.global" in code
-        # Only the sine's own slow path has a local array, of 64-bit integers.
-        assert set(re.findall(r"(?:ld|st)\.local\S*", code)) <= {"ld.local.u64", "st.local.u64"}
+    assert "ld.global" in compiled[1]
+    # Only the sine's own slow path has a local array, of 64-bit integers.
+    assert set(re.findall(r"(?:ld|st)\.local\S*", compiled[1])) <= {"ld.local.u64", "st.local.u64"}
 
 
-def test_the_adapters_cuda_branch():
-    assert "ok: reports a failed launch" in run(program("asan", "fake_runtime"))
+@needs_nvcc
+def test_the_kernels_keep_to_their_registers(compiled):
+    pattern = r"entry function '(\w+)'.*?(\d+) bytes spill stores.*?Used (\d+) registers"
+    symbols, spills, registers = zip(*re.findall(pattern, compiled[0], re.S), strict=True)
+    assert set(spills) == {"0"}
+    for name, used in zip(run("c++filt", *symbols).splitlines(), registers, strict=True):
+        if not re.search(r"<double|sample_points<[\w:]+, 4>", name):
+            assert int(used) <= (80 if "_planes<" in name else 64), name
+
+
+@needs_nvcc
+def test_the_real_cuda_provider_on_stand_ins():
+    run_pytest("tests/provider", **stand_ins.environment())
+
+
+def test_a_delegated_convolution_takes_larger_offsets_image_by_image():
+    def runs(side):
+        return [line.split() for line in run(program("asan", "delegation"), side).splitlines()]
+
+    weights = "[5,3,1,1]+0"
+    assert runs("2") == [
+        ["[2,3,4,4]+0", weights, "[2,2,2,2]+0", "none", "[2,1,2,2]+0", "[2,5,2,2]+0"]
+    ]
+    _, second = runs("4")
+    assert second == [
+        "[1,3,4,4]+48",
+        weights,
+        "[1,2,2,2]+32",
+        "none",
+        "[1,1,2,2]+16",
+        "[1,5,2,2]+20",
+    ]
 
 
 @pytest.mark.slow

@@ -7,7 +7,7 @@ from support import reference
 from support.cases import Case, assert_close, assert_outputs
 from support.checks import assert_identical
 from support.random_cases import DIFFERENTIABLE, DTYPES, GENERATORS, random_case
-from support.runners import channels_last
+from support.runners import channels_last, in_channels_last
 from support.tuning import FORCED
 from support.zero_border_cases import ATTENTION
 
@@ -16,15 +16,6 @@ SEEDS = range(24)
 
 def seeded(op, seed):
     return random_case(op, seed, DTYPES[seed % len(DTYPES)])
-
-
-def in_channels_last(case):
-    """Moves every feature map to the other layout."""
-    if case.op == ATTENTION:
-        return case
-    for index in range(1, len(case.inputs)) if case.op.startswith("MultiScale") else [0]:
-        case = case.with_input(index, channels_last(case.inputs[index]))
-    return case
 
 
 @pytest.mark.parametrize("seed", SEEDS)

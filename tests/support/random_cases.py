@@ -3,7 +3,7 @@
 import numpy as np
 
 from support.cases import Case
-from support.zero_border_cases import ZERO_BORDER
+from support.zero_border_cases import ATTENTION, ZERO_BORDER
 
 CHANNELS = [1, 2, 3, 4, 5, 7, 8, 9, 15, 16, 17, 31, 33, 64, 65, 129, 260]
 DTYPES = [np.float32, np.float16, np.float64]
@@ -285,3 +285,11 @@ def random_case(op, seed, dtype=np.float32, **overrides):
     draw = Draw(seed, dtype)
     vars(draw).update(overrides)
     return GENERATORS[op](draw)
+
+
+def attention_of(channels, dtype):
+    draw = Draw(channels, dtype)
+    shape = 2, 9, 3, 2, 5
+    locations, weights = draw.normal(*shape, 2) / 3 + 0.5, draw.normal(*shape) / 4
+    levels = np.int64([[4, 5], [2, 3]]), np.int64([0, 20])
+    return Case(ATTENTION, {}, [draw.normal(2, 26, 3, channels), *levels, locations, weights])

@@ -6,6 +6,7 @@ import pytest
 from ortops._node import Host, Node, view
 from ortops._schema import DType, describe
 from support import tuning
+from support.zero_border_cases import ATTENTION
 
 NUMPY_DTYPES = {code: np.dtype(code.name.lower()) for code in DType}
 
@@ -22,6 +23,15 @@ def is_channels_last(array):
 
 def channels_last(array):
     return np.ascontiguousarray(array.transpose(0, 2, 3, 1)).transpose(0, 3, 1, 2)
+
+
+def in_channels_last(case):
+    """Moves every feature map to the other layout."""
+    if case.op == ATTENTION:
+        return case
+    for index in range(1, len(case.inputs)) if case.op.startswith("MultiScale") else [0]:
+        case = case.with_input(index, channels_last(case.inputs[index]))
+    return case
 
 
 def dense(array):

@@ -132,6 +132,8 @@ def test_info(command):
         ortops.info().instruction_set,
         "onnxruntime",
         "CUDA kernels",
+        ortops.info().cuda_toolkit,
+        *ortops.info().cuda_architectures,
         "DeformablePSROIPool",
     ):
         assert text in "\n".join(lines)

@@ -9,7 +9,10 @@
 #include <cstdint>
 #include <cstring>
 #include <functional>
+#include <utility>
 
+#define CUDART_VERSION 13000
+#define __CUDA_ARCH_LIST__ 900
 #define __global__
 #define __device__
 #define __forceinline__ inline
@@ -26,7 +29,16 @@ struct dim3 {
 extern dim3 threadIdx, blockIdx, blockDim;
 
 using cudaStream_t = struct CUstream_st*;
-enum cudaError_t { cudaSuccess, cudaErrorInvalidConfiguration };
+enum cudaError_t {
+  cudaSuccess = 0,
+  cudaErrorInvalidConfiguration = 9,
+  cudaErrorInsufficientDriver = 35,
+  cudaErrorNoKernelImageForDevice = 209,
+  cudaErrorUnsupportedPtxVersion = 222,
+  cudaErrorUnknown = 999,
+};
+
+struct cudaFuncAttributes {};
 
 struct cudaLaunchConfig_t {
   dim3 gridDim;
@@ -35,10 +47,6 @@ struct cudaLaunchConfig_t {
 };
 
 namespace cuda_shim {
-
-// Work on any other stream than this one fails.
-extern cudaStream_t expected_stream;
-extern int launches;
 
 cudaError_t run_grid(const cudaLaunchConfig_t& config, const std::function<void()>& thread);
 
@@ -58,13 +66,14 @@ T shuffle(T value, unsigned lane) {
 
 const char* cudaGetErrorString(cudaError_t error);
 cudaError_t cudaMemsetAsync(void* memory, int value, size_t bytes, cudaStream_t stream);
+cudaError_t cudaFuncGetAttributes(cudaFuncAttributes* attributes, void (*kernel)());
 void __syncthreads();
 
 template <class Arguments>
 cudaError_t cudaLaunchKernelEx(const cudaLaunchConfig_t* config, void (*kernel)(Arguments),
                                const Arguments& arguments) {
   static_assert(sizeof(Arguments) <= 4096, "CUDA's limit on a kernel's parameters");
-  return cuda_shim::run_grid(*config, [&] { kernel(arguments); });
+  return cuda_shim::run_grid(*config, [=] { kernel(arguments); });
 }
 
 template <class T>
@@ -72,13 +81,20 @@ T __shfl_sync(unsigned /*all_lanes*/, T value, int lane) {
   return cuda_shim::shuffle(value, unsigned(lane));
 }
 
+inline void __syncwarp() { cuda_shim::exchange(0, 0); }
+
+// Only one thread runs at a time.
 template <class T>
-T __shfl_up_sync(unsigned /*all_lanes*/, T value, unsigned distance) {
-  const unsigned lane = threadIdx.x % 32;
-  return cuda_shim::shuffle(value, lane >= distance ? lane - distance : lane);
+T atomicExch(T* address, T value) {
+  return std::exchange(*address, value);
 }
 
 template <class T>
-void atomicAdd(T* address, T value) {
-  *address += value;
+T atomicAdd(T* address, T value) {
+  return atomicExch(address, *address + value);
+}
+
+template <class T>
+T atomicCAS(T* address, T expected, T value) {
+  return atomicExch(address, *address == expected ? value : *address);
 }

@@ -7,14 +7,31 @@
 #include <cstdlib>
 #include <vector>
 
+#if !__has_feature(address_sanitizer)
+#define __sanitizer_start_switch_fiber(...)
+#define __sanitizer_finish_switch_fiber(...)
+#endif
+
 dim3 threadIdx, blockIdx, blockDim;
 
+// Present only beside the stand-in for libcudart, which then decides when work runs.
+extern "C" {
+extern int stand_in_error __attribute__((weak, visibility("default")));
+void stand_in_enqueue(cudaStream_t stream, const std::function<void()>& work)
+    __attribute__((weak, visibility("default")));
+}
+
 namespace cuda_shim {
-
-cudaStream_t expected_stream = nullptr;
-int launches = 0;
-
 namespace {
+
+cudaError_t status() {
+  return &stand_in_error != nullptr ? cudaError_t(stand_in_error) : cudaSuccess;
+}
+
+cudaError_t enqueue(cudaStream_t stream, const std::function<void()>& work) {
+  stand_in_enqueue != nullptr ? stand_in_enqueue(stream, work) : work();
+  return status();
+}
 
 constexpr unsigned kWarp = 32;
 constexpr unsigned kMaxThreads = 1024;
@@ -123,15 +140,16 @@ void run_block(bool falling) {
 }  // namespace
 
 cudaError_t run_grid(const cudaLaunchConfig_t& config, const std::function<void()>& thread) {
-  if (config.stream != expected_stream || config.gridDim.x == 0 || config.gridDim.x > INT32_MAX ||
-      config.blockDim.x == 0 || config.blockDim.x > kMaxThreads) {
+  if (config.gridDim.x == 0 || config.gridDim.x > INT32_MAX || config.blockDim.x == 0 ||
+      config.blockDim.x > kMaxThreads) {
     return cudaErrorInvalidConfiguration;
   }
-  ++launches;
-  thread_body = &thread;
-  blockDim = config.blockDim;
-  for (blockIdx.x = 0; blockIdx.x < config.gridDim.x; ++blockIdx.x) run_block(blockIdx.x % 2 == 0);
-  return cudaSuccess;
+  return enqueue(config.stream, [=] {
+    thread_body = &thread;
+    blockDim = config.blockDim;
+    for (blockIdx.x = 0; blockIdx.x < config.gridDim.x; ++blockIdx.x)
+      run_block(blockIdx.x % 2 == 0);
+  });
 }
 
 uint64_t exchange(uint64_t offered, unsigned lane) {
@@ -144,12 +162,14 @@ uint64_t exchange(uint64_t offered, unsigned lane) {
 
 }  // namespace cuda_shim
 
-const char* cudaGetErrorString(cudaError_t /*error*/) { return "invalid configuration or stream"; }
+const char* cudaGetErrorString(cudaError_t /*error*/) { return "an error on the shim"; }
 
 cudaError_t cudaMemsetAsync(void* memory, int value, size_t bytes, cudaStream_t stream) {
-  if (stream != cuda_shim::expected_stream) return cudaErrorInvalidConfiguration;
-  std::memset(memory, value, bytes);
-  return cudaSuccess;
+  return cuda_shim::enqueue(stream, [=] { std::memset(memory, value, bytes); });
+}
+
+cudaError_t cudaFuncGetAttributes(cudaFuncAttributes* /*attributes*/, void (* /*kernel*/)()) {
+  return cuda_shim::status();
 }
 
 void __syncthreads() { cuda_shim::wait_at(cuda_shim::block_barrier, blockDim.x); }
