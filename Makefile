@@ -11,12 +11,15 @@ CUDA_ARCHITECTURES ?= 90
 
 .PHONY: install demo test test-native bench refit lint format reference fuzz gpu-build gpu-check check-all
 
-$(VENV)/.ready: requirements-dev.txt
+$(VENV)/.ready: requirements-dev.txt .python-version
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/pip install --quiet -r requirements-dev.txt
-	@# Only files inside these two are used, and their own requirements conflict with PyTorch's.
+	@# Only files inside these are used. The requirements of the first two conflict with PyTorch's,
+	@# and the third has no wheel after Python 3.13.
 	$(BIN)/pip install --quiet --no-deps 'pythran==0.19.*'
 	-$(BIN)/pip install --quiet --no-deps mmdeploy==1.3.1
+	$(BIN)/pip install --quiet --no-deps --upgrade --python-version 3.13 --only-binary :all: \
+	  --target $(VENV)/extensions onnxruntime-extensions
 	touch $@
 
 install: $(VENV)/.ready

@@ -2,15 +2,11 @@
 
 import functools
 from collections.abc import Callable, Iterable
-from typing import ParamSpec, TypeVar
 
 from torch.fx import Proxy
 
-Arguments = ParamSpec("Arguments")
-Result = TypeVar("Result")
 
-
-def _standing_for(
+def _standing_for[**Arguments, Result](
     function: Callable[Arguments, Result], wrapper: Callable[Arguments, Result]
 ) -> Callable[Arguments, Result]:
     # TorchScript cannot compile *args, so it is handed the function itself.
@@ -18,7 +14,7 @@ def _standing_for(
     return functools.wraps(function)(wrapper)
 
 
-def also_takes(
+def also_takes[**Arguments, Result](
     **aliases: str,
 ) -> Callable[[Callable[Arguments, Result]], Callable[Arguments, Result]]:
     """Accepts the original's keywords, each in place of one of ours."""
@@ -49,7 +45,9 @@ def _first_proxy(values: Iterable[object]) -> Proxy | None:
     return None
 
 
-def fx_leaf(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+def fx_leaf[**Arguments, Result](
+    function: Callable[Arguments, Result],
+) -> Callable[Arguments, Result]:
     """Makes torch.fx record a call as one node, since the checks inside need real tensors.
 
     `torch.fx.wrap` would cover only calls from the module that defines the function.

@@ -1,7 +1,7 @@
 """Writes a node under each of PyTorch's two ONNX exporters."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -11,8 +11,6 @@ from ortops._node import Node, TensorType
 from ortops._schema import Attribute, AttributeType, DType, Port, Schema, describe
 
 from ._native import NATIVE_DTYPES, TORCH_DTYPES, Inputs
-
-Value = TypeVar("Value")
 
 # How the TorchScript exporter reads each type; the first letter is how it writes it.
 _FORMATS = {
@@ -24,7 +22,7 @@ _FORMATS = {
 }
 
 
-def _present(inputs: Sequence[Value | None]) -> list[Value]:
+def _present[Value](inputs: Sequence[Value | None]) -> list[Value]:
     # Only trailing inputs are optional. Writing them as "" would crash older runtimes.
     return [value for value in inputs if value is not None]
 

@@ -6,7 +6,7 @@ overlaps nothing.
 """
 
 import math
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import torch
@@ -18,8 +18,6 @@ from . import _arguments
 from ._arguments import cast
 from ._entry import also_takes, fx_leaf
 from ._operator import define
-
-Array = TypeVar("Array", Tensor, NDArray[Any])
 
 _BATCHED_NMS = define("BatchedNMS", "batched_nms", labels="idxs")
 _NMS_ROTATED = define("NMSRotated", "nms_rotated", boxes="dets")
@@ -145,7 +143,7 @@ def nms_rotated(
 
 @fx_leaf
 @also_takes(iou_thr="iou_threshold")
-def soft_nms(
+def soft_nms[Array: (Tensor, NDArray[Any])](
     boxes: Array,
     scores: Tensor | NDArray[Any],
     iou_threshold: float = 0.3,

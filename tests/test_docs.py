@@ -13,6 +13,7 @@ import ortops
 from ortops._schema import describe
 from support.cases import ROOT
 from support.commands import run
+from support.models import extensions_library
 from support.snippets import snippets
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -62,6 +63,7 @@ def folder(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def recipes(folder):
+    (folder / "libortextensions.so").symlink_to(extensions_library())
     return execute(RECIPES, folder)
 
 

@@ -5,12 +5,10 @@ import ctypes
 import functools
 import weakref
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from ortops import _capi
 from ortops._schema import AttributeType, describe
-
-Symbol = TypeVar("Symbol")
 
 ABSENT = _capi.Tensor()
 
@@ -76,7 +74,7 @@ def encode_attribute(value: object) -> "tuple[int, array.array[Any]]":
     return 0, array.array("B")
 
 
-class _Symbols(Generic[Symbol]):
+class _Symbols[Symbol]:
     """Numbers the symbols as the library expects: from -2 downwards, with -1 for unknown."""
 
     def __init__(self) -> None:

@@ -69,7 +69,7 @@ def test_the_wheel_is_complete(distributions):
     for field in (
         "Summary: ",
         "License-Expression: Apache-2.0",
-        "Requires-Python: >=3.10",
+        "Requires-Python: >=3.14",
         "# ortops",
     ):
         assert field in metadata
@@ -82,20 +82,25 @@ def test_the_readmes_example(distributions, environment, source, tmp_path):
     assert "(2, 256, 7, 7)" in run(python, "-c", snippets(ROOT / "README.md"), cwd=tmp_path)
 
 
-@pytest.mark.parametrize(
-    ("version", "runtime"),
-    [("3.10", "==1.18.0"), ("3.11", "==1.22.1"), ("3.12", "==1.25.*"), ("3.13", "")],
-)
-def test_inference_without_torch(distributions, environment, version, runtime):
-    numpy = "numpy<2" if runtime == "==1.18.0" else "numpy"
-    python = environment(
-        distributions["wheel"],
-        f"onnxruntime{runtime}",
-        numpy,
-        "onnx",
-        "pytest",
-        python=interpreter(version),
-    )
+@pytest.fixture
+def with_old_runtime(distributions, environment):
+    """Their wheels are for an older Python than the package asks for."""
+
+    def create(runtime, *others):
+        numpy = "numpy<2" if runtime < "1.19" else "numpy"
+        python = environment(f"onnxruntime=={runtime}", numpy, *others, python=interpreter("3.12"))
+        run(python, "-m", "pip", "install", "--ignore-requires-python", distributions["wheel"])
+        return python
+
+    return create
+
+
+@pytest.mark.parametrize("runtime", ["1.18.0", "1.22.1", "1.25.*", "latest"])
+def test_inference_without_torch(distributions, environment, with_old_runtime, runtime):
+    if runtime == "latest":
+        python = environment(f"{distributions['wheel']}[cpu,tools]", "pytest")
+    else:
+        python = with_old_runtime(runtime, "onnx", "pytest")
     assert "torch" not in run(python, "-m", "pip", "list")
     run_pytest(
         "tests/operators",
@@ -105,10 +110,8 @@ def test_inference_without_torch(distributions, environment, version, runtime):
     )
 
 
-def test_an_older_runtime_names_the_minimum(distributions, environment, tmp_path):
-    python = environment(
-        distributions["wheel"], "onnxruntime==1.17.3", "numpy<2", python=interpreter("3.11")
-    )
+def test_an_older_runtime_names_the_minimum(with_old_runtime, tmp_path):
+    python = with_old_runtime("1.17.3")
     code = "import ortops\ntry: ortops.InferenceSession('model')\nexcept Exception as e: print(e)"
     assert "version 1.17.3, but must be 1.18 or later" in run(python, "-c", code, cwd=tmp_path)
 
@@ -119,4 +122,16 @@ def test_the_oldest_pytorch(distributions, environment):
     )
     run_pytest(
         "tests/pytorch", python=[python], PATH=f"{python.parent}{os.pathsep}{os.environ['PATH']}"
+    )
+
+
+def test_pytorch_on_a_python_that_has_no_runtime(distributions, environment):
+    python = environment(
+        f"{distributions['wheel']}[export]", "torchvision", "pytest", python=interpreter("3.15")
+    )
+    run_pytest(
+        "tests/operators/test_golden.py",
+        "tests/pytorch/test_autograd.py",
+        "--runner=torch-cpu",
+        python=[python],
     )

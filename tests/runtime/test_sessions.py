@@ -14,6 +14,7 @@ from onnx import helper, numpy_helper
 import ortops
 from support.cases import GOLDEN_NAMES, Case, assert_outputs, load_golden
 from support.models import (
+    extensions_library,
     feeds,
     make_model,
     model_of,
@@ -146,8 +147,7 @@ def test_many_threads_on_one_session_and_many_sessions(op):
 
 @pytest.mark.parametrize("ours_first", [False, True])
 def test_beside_onnxruntime_extensions(ours_first):
-    extensions = pytest.importorskip("onnxruntime_extensions")
-    paths = [extensions.get_library_path(), ortops.get_library_path()]
+    paths = [str(extensions_library()), ortops.get_library_path()]
     options = session_options()
     for path in paths[:: -1 if ours_first else 1]:
         options.register_custom_ops_library(path)

@@ -1,6 +1,7 @@
 """Builds small ONNX models, and sessions for them."""
 
 import os
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -81,3 +82,10 @@ def between_convolutions(case, weights):
     return make_model(
         nodes, inputs, [value_info("y", weights, [None] * 4)], initializer=initializers
     )
+
+
+def extensions_library():
+    """That of onnxruntime-extensions, which `make` puts in the environment."""
+    if not (found := list(Path(sys.prefix).glob("extensions/onnxruntime_extensions/*.so"))):
+        pytest.skip("onnxruntime-extensions is not installed")
+    return found[0]

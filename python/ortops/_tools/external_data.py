@@ -4,7 +4,6 @@ The onnx package refuses links that ONNX Runtime follows, and ignores the umask.
 """
 
 import math
-import os
 import re
 from pathlib import Path
 from typing import BinaryIO
@@ -33,15 +32,10 @@ def locations(model: ModelProto) -> set[str]:
     }
 
 
-def real_path(path: Path) -> Path:
-    # Path.resolve raises RuntimeError on a loop of links before Python 3.13.
-    return Path(os.path.realpath(path))
-
-
 def data_file(model: Path, location: str) -> Path:
     """Follows links as far as ONNX Runtime does: into the folder of the model, or of its target."""
-    path = real_path(model.parent / location)
-    folders = real_path(model.parent), real_path(model).parent
+    path = (model.parent / location).resolve()
+    folders = model.parent.resolve(), model.resolve().parent
     if Path(location).anchor or not any(path.is_relative_to(folder) for folder in folders):
         raise ValueError(f"{location} leads out of the model's folder, so ONNX Runtime refuses it")
     return path

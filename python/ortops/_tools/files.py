@@ -12,7 +12,6 @@ from onnx import ModelProto
 
 from ortops import _signals
 from ortops._tools import external_data
-from ortops._tools.external_data import real_path
 
 PathLike = str | os.PathLike[str]
 
@@ -55,10 +54,10 @@ def _check_replaceable(path: Path, inputs: list[Path]) -> None:
         raise ValueError(f"cannot write {path}: it is a pipe, a socket or a device, and not a file")
     if path.exists() and any(own.exists() and path.samefile(own) for own in inputs):
         raise ValueError(f"writing {path} would overwrite the input; choose another output name")
-    if real_path(path).is_symlink():
+    if path.resolve().is_symlink():
         raise ValueError(f"cannot write {path}: its links form a loop")
-    if not real_path(path).parent.is_dir():
-        raise FileNotFoundError(f"cannot write {path}: there is no folder {real_path(path).parent}")
+    if not path.resolve().parent.is_dir():
+        raise FileNotFoundError(f"cannot write {path}: there is no folder {path.resolve().parent}")
 
 
 class Destination:
@@ -69,7 +68,7 @@ class Destination:
 
     def __init__(self, target: Path, source: Path, model: ModelProto) -> None:
         inputs = [source, *(source.parent / name for name in external_data.locations(model))]
-        self.target, self.file = target, real_path(target)
+        self.target, self.file = target, target.resolve()
         self.location = f"{self.file.name}.data" if len(inputs) > 1 else None
         _check_replaceable(target, inputs)
         if any(path.name.lower().endswith(".ort") for path in (target, self.file)):
@@ -84,7 +83,7 @@ class Destination:
         # The runtime looks for the data beside the path that it is given, which may be a link.
         self.link = target.with_name(self.location)
         _check_replaceable(self.link, inputs)
-        is_foreign = self.location != f"{target.name}.data" and real_path(self.link) != self.data
+        is_foreign = self.location != f"{target.name}.data" and self.link.resolve() != self.data
         if is_foreign and os.path.lexists(self.link):
             raise FileExistsError(f"cannot write {target}: its data needs the name {self.link}")
 
@@ -101,9 +100,9 @@ class Destination:
                     moves[self.data] = staged(self.data)
                     with moves[self.data].open("wb") as file:
                         external_data.write(model, source, file, self.location)
-                    if real_path(self.link) != self.data:
+                    if self.link.resolve() != self.data:
                         moves[self.link] = staged(self.link)
-                        way = os.path.relpath(self.data, real_path(self.link.parent))
+                        way = os.path.relpath(self.data, self.link.parent.resolve())
                         moves[self.link].symlink_to(way)
                 moves[self.file] = staged(self.file)
                 onnx.save_model(model, moves[self.file], format="protobuf")

@@ -6,7 +6,6 @@ import itertools
 from collections import ChainMap, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import TypeVar
 
 import onnx
 from google.protobuf.message import Message
@@ -16,10 +15,9 @@ from ortops._schema import Schema, describe
 from ortops._tools.schemas import register_schemas
 
 Body = GraphProto | FunctionProto
-Part = TypeVar("Part", bound=Message)
 
 
-def parts(message: Message, kind: type[Part]) -> Iterator[Part]:
+def parts[Part: Message](message: Message, kind: type[Part]) -> Iterator[Part]:
     """All messages of one kind, at any depth."""
     if isinstance(message, kind):
         yield message
