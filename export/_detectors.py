@@ -1,4 +1,4 @@
-"""Three steps of torchvision's detectors, rewritten so that they ask for no size's value.
+"""Four steps of torchvision's detectors, rewritten so that they ask for no size's value.
 
 The default exporter knows the image's sides and the number of boxes only as symbols.
 """
@@ -8,7 +8,22 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch.nn import functional
-from torchvision.models.detection import roi_heads
+from torchvision.models.detection import roi_heads, transform
+
+_RESIZE = transform._resize_image_and_masks
+
+
+def _resize_image_and_masks(
+    image: Tensor, least: int, most: int, target: Any = None, fixed_size: Any = None
+) -> Any:
+    """From PyTorch 2.16, `min` of two scales keeps only the one that the example image needed."""
+    if fixed_size is None:
+        height, width = image.shape[-2:]
+        scale = torch.sym_min(
+            least / torch.sym_min(height, width), most / torch.sym_max(height, width)
+        )
+        fixed_size = torch.sym_int(width * scale), torch.sym_int(height * scale)
+    return _RESIZE(image, least, most, target, fixed_size)
 
 
 def batch_images(_transform: object, images: list[Tensor], size_divisible: int = 32) -> Tensor:

@@ -56,6 +56,7 @@ def _change_torchvision(undo: ExitStack) -> None:
         _redirect(getattr(torchvision.ops, ours.__name__), ours, undo)
     _replace(torchvision.ops.MultiScaleRoIAlign, "forward", pyramid.pool_for_torchvision, undo)
     _replace_in_exports(transform.GeneralizedRCNNTransform, _detectors.batch_images, undo)
+    _replace_in_exports(transform, _detectors._resize_image_and_masks, undo)
     _replace_in_exports(transform, _detectors.paste_masks_in_image, undo)
     _replace_in_exports(_utils.BoxCoder, _detectors.decode, undo)
 

@@ -5,6 +5,7 @@ import pytest
 import torch
 
 from ortops import export as ops
+from support import torchscript
 from support.attention import grid_sample_form
 from support.cases import Case, assert_close
 from support.exporting import EXPORTERS, assert_matches_eager, custom_nodes, torchscript_exporter
@@ -77,7 +78,7 @@ def test_wrong_shapes(shapes, error, message):
 
 def test_it_can_be_scripted():
     scripted, (value, *others) = (
-        torch.jit.script(ops.multi_scale_deformable_attention),
+        torchscript.script(ops.multi_scale_deformable_attention),
         attention_inputs(),
     )
     for shapes in (SHAPES, torch.tensor(SHAPES)):

@@ -9,7 +9,7 @@ import torchvision
 from torchvision.models.detection import FasterRCNN, KeypointRCNN, MaskRCNN
 
 from ortops import export as ops
-from support import detectors
+from support import detectors, torchscript
 from support.commands import python
 from support.torch_cases import FUNCTIONS, boxes, features, with_gradients
 
@@ -105,9 +105,9 @@ def test_torchvisions_detectors_take_our_pooler(detector):
 def scripted(module):
     """Through a file, as it is deployed."""
     file = io.BytesIO()
-    torch.jit.save(torch.jit.script(module), file)
+    torchscript.save(torchscript.script(module), file)
     file.seek(0)
-    return torch.jit.load(file)
+    return torchscript.load(file)
 
 
 each_transform = pytest.mark.parametrize("transform", [scripted, torch.fx.symbolic_trace])
@@ -141,7 +141,7 @@ def calling(x: torch.Tensor, rois: torch.Tensor):
 @each_transform
 def test_functions_inside_a_users_own(transform):
     assert torch.equal(transform(calling)(X, UPRIGHT), calling(X, UPRIGHT))
-    assert torch.equal(torch.jit.script(ops.roi_pool)(X, UPRIGHT, 2), ops.roi_pool(X, UPRIGHT, 2))
+    assert torch.equal(torchscript.script(ops.roi_pool)(X, UPRIGHT, 2), ops.roi_pool(X, UPRIGHT, 2))
 
 
 @each_transform
@@ -160,7 +160,7 @@ def test_pyramids(rotated, has_run, transform):
 def test_a_scriptable_detector_stays_scriptable():
     image = torch.rand(3, 96, 128, generator=torch.Generator().manual_seed(0))
     model = detectors.detector("fasterrcnn_mobilenet_v3_large_fpn", image, proposals=50)
-    _, got = torch.jit.script(detectors.with_our_poolers(model))([image])
+    _, got = torchscript.script(detectors.with_our_poolers(model))([image])
     assert len(got[0]["boxes"]) > 0
     torch.testing.assert_close(got, model([image]), rtol=1e-3, atol=1e-3)
 

@@ -7,6 +7,7 @@ import torchvision
 from onnxruntime.transformers.float16 import convert_float_to_float16
 
 from ortops import export as ops
+from support import torchscript
 from support.exporting import EXPORTERS, assert_matches_eager, custom_nodes
 from support.models import session_for
 from support.torch_cases import SUPPRESSIONS, Call, corners, detections
@@ -101,7 +102,7 @@ def scriptable(boxes: torch.Tensor, dets: torch.Tensor, scores: torch.Tensor, la
     return upright, ops.nms_rotated(dets, scores, 0.3), ops.nms_rotated(dets, scores, 0.3, labels)
 
 
-@pytest.mark.parametrize("transform", [torch.jit.script, torch.fx.symbolic_trace])
+@pytest.mark.parametrize("transform", [torchscript.script, torch.fx.symbolic_trace])
 def test_script_and_fx(transform):
     inputs = corners(detections(40)[0]), *detections(40)
     torch.testing.assert_close(transform(scriptable)(*inputs), scriptable(*inputs))

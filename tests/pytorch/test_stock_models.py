@@ -12,7 +12,7 @@ from torchvision.ops import batched_nms
 
 import ortops
 from ortops import export as ops
-from support import detectors
+from support import detectors, torchscript
 from support.exporting import EXPORTERS, assert_matches_eager, custom_nodes
 from support.torch_cases import Call, Recorder, boxes, features
 
@@ -75,8 +75,8 @@ def test_blocks_may_nest_and_overlap_between_threads():
 
 def test_torchscript_remembers_nothing_of_the_block():
     with ops.for_torchvision():
-        assert "ortops" in str(torch.jit.script(torchvision.ops.ps_roi_pool).inlined_graph)
-    assert "ortops" not in str(torch.jit.script(torchvision.ops.nms).inlined_graph)
+        assert "ortops" in str(torchscript.script(torchvision.ops.ps_roi_pool).inlined_graph)
+    assert "ortops" not in str(torchscript.script(torchvision.ops.nms).inlined_graph)
 
 
 class Rfcn(torch.nn.Module):
