@@ -70,7 +70,7 @@ def run_suite(suite: str, arguments: argparse.Namespace) -> None:
     elif suite in ("strategies", "refit"):
         module.report(arguments.seed, arguments.cases, arguments.threads)
     elif suite == "models":
-        module.report(arguments.threads)
+        module.report(arguments.threads, arguments.only)
     elif suite == "scaling":
         module.report()
     elif suite == "gpu":

@@ -1,41 +1,141 @@
-"""Times whole detectors: as they are exported, after `ortops accelerate`, and with our pooler."""
+"""Times whole stock models: as they are exported, after `ortops accelerate`, and in OpenVINO."""
 
+import os
+import statistics
 import tempfile
+import time
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
+import openvino
 import torch
+import torchvision
 
 import ortops
-from benchmarks.timing import Table, median_seconds, milliseconds
-from support.detectors import detector, export, with_our_poolers
-from support.models import session_options
+from benchmarks.timing import Run, Table, milliseconds
+from ortops._tools.comparison import operator_shares
+from support import detectors, stock_models
+from support.models import openmmlab_detector, session_options
+
+IMAGE = torch.rand(3, 480, 640, generator=torch.Generator().manual_seed(0))
+
+Feeds = dict[str, np.ndarray]
 
 
-def report(thread_counts: list[int]) -> None:
-    table = Table(model=34, threads=7, detections=10, as_exported=11, accelerated=14, our_pooler=14)
-    image = torch.rand(3, 480, 640, generator=torch.Generator().manual_seed(0))
-    feeds = {"image": image.numpy()}
-    for name in ("fasterrcnn_mobilenet_v3_large_fpn", "maskrcnn_resnet50_fpn"):
+class Model(NamedTuple):
+    name: str
+    # Writes the stock file, and perhaps one with our pooler beside it.
+    write: Callable[[Path], Feeds]
+    goal: float = 1
+
+
+def two_stages(name: str, path: Path) -> Feeds:
+    model = detectors.detector(name, IMAGE, proposals=1000)
+    detectors.export(model, IMAGE, path)
+    detectors.export(detectors.with_our_poolers(model), IMAGE, path.with_stem("pooler"))
+    return {"image": IMAGE.numpy()}
+
+
+def ssdlite(path: Path) -> Feeds:
+    torch.manual_seed(0)
+    model = torchvision.models.detection.ssdlite320_mobilenet_v3_large(weights_backbone=None)
+    detectors.fit_batch_norms(model, torch.rand(2, 3, 320, 320))
+    detectors.export(model.eval(), IMAGE, path)
+    return {"image": IMAGE.numpy()}
+
+
+def batched(build: Callable[..., torch.nn.Module], dynamo: bool, path: Path) -> Feeds:
+    stock_models.export(build(IMAGE[None]), IMAGE[None], path, dynamo)
+    return {"image": IMAGE[None].numpy()}
+
+
+def transformer(name: str, dynamo: bool) -> Callable[[Path], Feeds]:
+    return partial(batched, partial(stock_models.transformer, name, small=False), dynamo)
+
+
+def openmmlab(name: str, path: Path) -> Feeds:
+    source, arrays = openmmlab_detector(name)
+    path.write_bytes(source.read_bytes())
+    return {port.name: arrays[port.name] for port in ortops.InferenceSession(path).get_inputs()}
+
+
+MODELS = [
+    Model("Faster R-CNN, MobileNet", partial(two_stages, "fasterrcnn_mobilenet_v3_large_fpn"), 2),
+    Model("Mask R-CNN, ResNet-50", partial(two_stages, "maskrcnn_resnet50_fpn")),
+    Model("Deformable DETR, ResNet-50", transformer("DeformableDetr", True), 1.5),
+    Model("ResNet-50 with DCNv2", partial(batched, stock_models.resnet_with_dcn, True), 1.1),
+    Model("SSDlite", ssdlite, 2),
+    Model("RT-DETR", transformer("RTDetr", False)),
+    Model("D-FINE", transformer("DFine", False)),
+]
+if "ORTOPS_MODELS" in os.environ:
+    MODELS += [Model(name, partial(openmmlab, name)) for name in ("oriented_rcnn", "cornernet")]
+
+
+def in_openvino(path: Path, feeds: Feeds, threads: int) -> Run | None:
+    settings = {"INFERENCE_NUM_THREADS": threads, "INFERENCE_PRECISION_HINT": "f32"}
+    try:
+        run = partial(openvino.Core().compile_model(path, "CPU", settings), feeds)
+        run()
+    except RuntimeError:
+        return None
+    return run
+
+
+def in_turn(runs: dict[str, Run], budget: float = 12) -> dict[str, float]:
+    """The median of each. They take turns, so that they meet the same noise."""
+    times: dict[str, list[float]] = {name: [] for name in runs}
+    while len(times["stock"]) < 6 or (
+        len(times["stock"]) < 40 and sum(map(sum, times.values())) < budget
+    ):
+        for name, run in runs.items():
+            time.sleep(0.05)  # Lets the spinning threads of the last fall asleep.
+            start = time.perf_counter()
+            run()
+            times[name].append(time.perf_counter() - start)
+    return {name: statistics.median(own[1:]) for name, own in times.items()}
+
+
+def check_results(got: list[np.ndarray], want: list[np.ndarray]) -> None:
+    """Detections whose scores are nearly equal can come in either order."""
+    for found, wanted in zip(got, want, strict=True):
+        np.testing.assert_allclose(np.sort(found, 0), np.sort(wanted, 0), rtol=1e-3, atol=1e-3)
+
+
+def report(thread_counts: list[int], only: str) -> None:
+    widths = {"model": 26, "threads": 7, "stock": 5, "accelerated": 11, "ratio": 5, "goal": 10}
+    table, notes = Table(**widths, our_pooler=10, OpenVINO=8), []
+    for model in (model for model in MODELS if only in model.name):
         with tempfile.TemporaryDirectory() as folder:
-            paths = [Path(folder, f"{kind}.onnx") for kind in ("plain", "accelerated", "fused")]
-            model = detector(name, image, proposals=1000)
-            export(model, image, paths[0])
-            ortops.accelerate(paths[0], paths[1])
-            export(with_our_poolers(model), image, paths[2])
+            paths = {kind: Path(folder, f"{kind}.onnx") for kind in ("stock", "fast", "pooler")}
+            feeds = model.write(paths["stock"])
+            start = time.perf_counter()
+            outcome = ortops.accelerate(paths["stock"], paths["fast"])
+            seconds = time.perf_counter() - start
             for threads in thread_counts:
-                runs = [
-                    partial(
+                runs: dict[str, Run] = {
+                    kind: partial(
                         ortops.InferenceSession(path, session_options(threads)).run, None, feeds
                     )
-                    for path in paths
-                ]
-                want = runs[0]()
-                for run in runs[1:]:
-                    for got, wanted in zip(run(), want, strict=True):
-                        np.testing.assert_allclose(got, wanted, rtol=1e-3, atol=1e-3)
-                plain, *others = (median_seconds(run, budget=4) for run in runs)
-                cells = (f"{milliseconds(own)} ({plain / own:.2f}x)" for own in others)
-                table.row(name, threads, len(want[0]), milliseconds(plain), *cells)
-    print("\nTimes are medians in ms, for a 480 x 640 image and 1000 proposals.")
+                    for kind, path in paths.items()
+                    if path.exists()
+                }
+                check_results(runs["fast"](), runs["stock"]())
+                if run := in_openvino(paths["stock"], feeds, threads):
+                    runs["OpenVINO"] = run
+                times = in_turn(runs)
+                ratio = times["stock"] / times["fast"]
+                cells = {kind: milliseconds(own) for kind, own in times.items()}
+                table.row(
+                    *(model.name, threads, cells["stock"], cells["fast"], f"{ratio:.2f}"),
+                    f"{model.goal}{' missed' if ratio < model.goal else ''}",
+                    *(cells.get("pooler", ""), cells.get("OpenVINO", "fails")),
+                )
+            shares = operator_shares(paths["fast"], "cpu", feeds)
+            largest = ", ".join(f"{name} {share:.0%}" for name, share in shares[:7])
+            counts = f"{len(outcome.changed)} changed and {len(outcome.left)} left"
+            notes.append(f"{model.name}: {counts} in {seconds:.1f} s; then {largest}.")
+    print("\nTimes are medians in ms.", *notes, sep="\n")

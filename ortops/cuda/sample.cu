@@ -44,9 +44,11 @@ struct RoiSampler {
 
   __device__ __forceinline__ PlacedGrid<T> place(int64_t roi) const {
     const int64_t row = uint32_t(roi) / uint32_t(sampling.classes);
-    const int32_t level = pyramid_level(level_rule, rois, row, sampling.rotated());
+    const int32_t found = pyramid_level(level_rule, rois, row, sampling.rotated());
+    const int32_t level = greater(found, 0);
     const MapLayout& layout = maps[level].layout;
-    const CheckedGrid<T> grid = checked_grid(sampling, rois, row, T(scales[level]), layout.images);
+    CheckedGrid<T> grid = checked_grid(sampling, rois, row, T(scales[level]), layout.images);
+    if (found == kNoLevel) grid = {};  // It has no samples.
     const MapAxes<T> axes = map_axes<T>(layout, sampling.border);
     const int64_t plane = (roi - row * sampling.classes) * class_planes;
     return {{layout.offset(grid.image, plane, 0),

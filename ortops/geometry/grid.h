@@ -14,6 +14,7 @@ struct GridRule {
   Interpolation interpolation;
   Padding padding;
   bool align_corners;
+  bool onnx_nearest = false;
 };
 
 // The pixels that a sample reads along one axis. Those that are off the map count as 0.
@@ -57,6 +58,7 @@ class GridAxis {
  public:
   ORTOPS_INLINE GridAxis(const GridRule& rule, int64_t size)
       : padding_(rule.padding),
+        onnx_nearest_(rule.onnx_nearest),
         start_(rule.align_corners ? T(0) : T(-0.5)),
         span_(T(rule.align_corners ? size - 1 : size)),
         last_(last_pixel<T>(size)),
@@ -78,7 +80,9 @@ class GridAxis {
     const V position = span_ > 0 ? grid_position(value, V(span_ / 2), V(start_))
                                  : select(is_bounded(value), V(0), value);
     if constexpr (kSide == 1) {
-      return {{nearbyint(padded(position))}, {V(1)}};
+      if (!onnx_nearest_ || span_ == 0) return {{nearbyint(padded(position))}, {V(1)}};
+      // The runtime rounds the product too, and picks the pixel before it reflects.
+      return {{padded(nearbyint((value + V(1)) * V(span_ / 2) + V(start_)))}, {V(1)}};
     } else if constexpr (kSide == 2) {
       return linear_stencil(padded(position));
     } else {
@@ -108,6 +112,7 @@ class GridAxis {
   }
 
   Padding padding_;
+  bool onnx_nearest_;
   T start_;
   T span_;
   T last_;

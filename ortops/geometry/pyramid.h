@@ -15,11 +15,19 @@ struct LevelRule {
   int32_t last_map = 0;
   // Both add 1e-6 against rounding: mmdet before the logarithm, and torchvision after it.
   bool nudges_size = false;
+  const int64_t* given = nullptr;  // Each row's map, in place of all of the above but `last_map`.
 };
+
+// A row that is given none of the maps pools zeros, whatever it holds.
+constexpr int32_t kNoLevel = -1;
 
 template <class T>
 ORTOPS_INLINE int32_t pyramid_level(const LevelRule& rule, const Reals<T>& rois, int64_t row,
                                     bool rotated) {
+  if (rule.given != nullptr) {
+    const int64_t level = rule.given[row];
+    return level >= 0 && level <= rule.last_map ? int32_t(level) : kNoLevel;
+  }
   if (rule.last_map == 0) return 0;
   const Box<T> box = read_roi(rois, row, rotated, 1);
   const T* side = box.lengths;

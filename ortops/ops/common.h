@@ -12,6 +12,11 @@ namespace ortops {
 
 inline std::vector<const char*> openmmlab_domains() { return {"mmcv", "mmdeploy"}; }
 
+// For those that `accelerate` writes, so that a runtime which lacks them names this package.
+inline std::vector<const char*> openmmlab_and_own_domains() {
+  return {"mmcv", "mmdeploy", "ortops"};
+}
+
 inline Port planar_features_port() {
   return {"X", PortType::kFeature, {"N", "C", "H", "W"}, "Feature maps."};
 }

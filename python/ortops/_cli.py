@@ -5,10 +5,14 @@ import itertools
 import signal
 import sys
 import textwrap
+from collections import defaultdict
 from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
 
 import ortops
 from ortops import _signals
+from ortops._extras import require
 
 
 def _printable(line: object) -> str:
@@ -20,15 +24,47 @@ def _count(items: Sequence[object], noun: str) -> str:
     return f"{len(items)} {noun}{'' if len(items) == 1 else 's'}"
 
 
+def _print_comparison(arguments: argparse.Namespace, feeds: Any) -> None:
+    from ortops._tools.comparison import compare
+
+    found = compare(Path(arguments.input), Path(arguments.output), feeds, arguments.device)
+    print(f"\nOn {'random inputs' if feeds is None else _printable(arguments.compare)}:")
+    gaps = {name: gap for name, gap in found.differences.items() if gap is not None}
+    if gaps:
+        worst = max(gaps, key=gaps.__getitem__)
+        print(f"The largest difference is {gaps[worst]:.3g}, in {_printable(worst)}.")
+    for name in (name for name in found.differences if name not in gaps):
+        print(f"The shapes of {_printable(name)} differ.")
+    before, after = (1e3 * seconds for seconds in found.seconds)
+    print(
+        f"A run took {before:.4g} ms, and now {after:.4g} ms: {before / after:.2f} times as fast."
+    )
+    shares = (f"{_printable(name)} {share:.0%}" for name, share in found.shares[:6])
+    print(f"The most time now goes to: {', '.join(shares)}.")
+
+
 def _accelerate(arguments: argparse.Namespace) -> int:
-    report = ortops.accelerate(arguments.input, arguments.output)
+    feeds = None
+    if arguments.compare is not None:
+        for package in ("onnxruntime", "tqdm"):
+            require(package)
+        from ortops._tools.comparison import read_feeds
+
+        feeds = read_feeds(Path(arguments.compare)) if arguments.compare else None
+    report = ortops.accelerate(arguments.input, arguments.output, arguments.device)
     for label, findings in [("changed", report.changed), ("left", report.left)]:
+        kinds = defaultdict(list)
         for finding in findings:
-            print(f"{label}: {_printable(finding)}")
+            kinds[finding.node.split()[0], finding.message].append(finding)
+        for (operator, message), (first, *others) in kinds.items():
+            summary = f"{1 + len(others)} {operator} nodes: {message}" if others else first
+            print(f"{label}: {_printable(summary)}")
     counts = f"{_count(report.changed, 'node')} changed, {len(report.left)} left"
-    print(f"Wrote {_printable(arguments.output)}: {counts}.")
+    print(f"Wrote {_printable(arguments.output)} for the device {report.device}: {counts}.")
     if report.changed:
         print("Open it with ortops.InferenceSession, or register the library at `ortops path`.")
+    if arguments.compare is not None:
+        _print_comparison(arguments, feeds)
     return 0
 
 
@@ -85,7 +121,7 @@ def _parser() -> argparse.ArgumentParser:
     commands = parser.add_subparsers(title="commands", required=True, metavar="COMMAND")
     parsers = {}
     for run, summary in [
-        (_accelerate, "move a model's RoiAlign and MaxRoiPool nodes onto ortops"),
+        (_accelerate, "move a model's detection operators onto ortops, with the same results"),
         (_check, "list the nodes of a model that cannot run rightly, with remedies"),
         (_path, "print the path of the shared library"),
         (_info, "print the versions, the instruction set, CUDA support and the operators"),
@@ -94,6 +130,16 @@ def _parser() -> argparse.ArgumentParser:
         parsers[run].set_defaults(run=run)
     parsers[_accelerate].add_argument("input", metavar="IN", help="an ONNX file; it is not changed")
     parsers[_accelerate].add_argument("output", metavar="OUT", help="the file to write")
+    parsers[_accelerate].add_argument(
+        "--device", choices=["cpu", "cuda"], default="cpu", help="where OUT will run (default: cpu)"
+    )
+    parsers[_accelerate].add_argument(
+        "--compare",
+        nargs="?",
+        const="",
+        metavar="INPUTS.npz",
+        help="run both files, on these inputs or on random ones, and report differences and times",
+    )
     parsers[_check].add_argument("model", metavar="MODEL", help="an ONNX file")
     return parser
 

@@ -12,6 +12,8 @@ _REMEDIES = {
         "ortops[cpu]), or `pip install onnxruntime-gpu` (ortops[gpu])."
     ),
     "onnx": "the onnx package: `pip install onnx` (the extra ortops[tools]).",
+    "onnx_ir": "the onnx-ir package: `pip install onnx-ir` (the extra ortops[tools]).",
+    "tqdm": "the tqdm package: `pip install tqdm` (the extra ortops[tools]).",
     "torch": "PyTorch: `pip install torch onnx onnxscript` (the extra ortops[export]).",
 }
 

@@ -29,26 +29,46 @@ def register(
     return session_options
 
 
+def _prepared(
+    path_or_bytes: Any, options: Any, providers: Any, accelerate: bool
+) -> tuple[Any, onnxruntime.SessionOptions]:
+    import onnxruntime
+
+    options = register(options or onnxruntime.SessionOptions())
+    if accelerate:
+        from ortops._tools.in_memory import for_session
+
+        path_or_bytes = for_session(path_or_bytes, options, providers)
+    return path_or_bytes, options
+
+
 def InferenceSession(
     path_or_bytes: str | bytes | os.PathLike[str],
     sess_options: onnxruntime.SessionOptions | None = None,
+    providers: Any = None,
     *args: Any,
+    accelerate: bool = False,
     **kwargs: Any,
 ) -> onnxruntime.InferenceSession:
-    """Returns an `onnxruntime.InferenceSession`, from the same arguments, with the operators."""
+    """Returns an `onnxruntime.InferenceSession`, from the same arguments, with the operators.
+
+    With `accelerate`, the model is first rewritten in memory for these providers, as
+    `ortops.accelerate` would rewrite its file.
+    """
     require("onnxruntime")
     import onnxruntime
 
-    options = register(sess_options or onnxruntime.SessionOptions())
-    return onnxruntime.InferenceSession(path_or_bytes, options, *args, **kwargs)
+    prepared = _prepared(path_or_bytes, sess_options, providers, accelerate)
+    return onnxruntime.InferenceSession(*prepared, providers, *args, **kwargs)
 
 
 @contextmanager
-def registered() -> Iterator[None]:
+def registered(accelerate: bool = False) -> Iterator[None]:
     """Registers the operators in every `InferenceSession` that is created inside the block.
 
     This is for tools that open a session of their own, such as ONNX Runtime's quantiser. Where
-    onnx 1.19 or later is installed, their shape inference understands the operators too.
+    onnx 1.19 or later is installed, their shape inference understands the operators too. With
+    `accelerate`, each of their models is rewritten as by `InferenceSession`.
     """
     require("onnxruntime")
     import onnxruntime
@@ -56,10 +76,15 @@ def registered() -> Iterator[None]:
     original = onnxruntime.InferenceSession.__init__
 
     def registering(
-        self: Any, path_or_bytes: Any, sess_options: Any = None, *args: Any, **kwargs: Any
+        self: Any,
+        path_or_bytes: Any,
+        sess_options: Any = None,
+        providers: Any = None,
+        *args: Any,
+        **kwargs: Any,
     ) -> None:
-        options = register(sess_options or onnxruntime.SessionOptions())
-        original(self, path_or_bytes, options, *args, **kwargs)
+        prepared = _prepared(path_or_bytes, sess_options, providers, accelerate)
+        original(self, *prepared, providers, *args, **kwargs)
 
     with ExitStack() as changes:
         if is_installed("onnx", OLDEST_ONNX):

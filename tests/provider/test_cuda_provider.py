@@ -132,7 +132,7 @@ def test_a_captured_graph_is_replayed_on_new_values(cuda, op):
     session.run_with_iobinding(binding)
     cuda.launches()
 
-    index = 1 if op.startswith("MultiScale") else 0
+    index = next(k for k in range(len(inputs)) if schema.input(k).type == "feature")
     case = case.with_input(index, -case.inputs[index])
     inputs[index].update_inplace(case.inputs[index])
     session.run_with_iobinding(binding)

@@ -157,6 +157,16 @@ def multi_scale_roi_align_rotated(draw):
     return pyramid(draw, "MultiScaleRoIAlignRotated", rois, finest_scale=3.0, clockwise=clockwise)
 
 
+def by_level(draw, op, rois, **attributes):
+    """A row with no level holds what would otherwise be refused."""
+    case = pyramid(draw, op, rois, **attributes)
+    rois, *maps = case.inputs
+    levels = draw.rng.integers(-1, len(maps) + 1, len(rois))
+    rois[levels < 0] = draw.choice([-1, np.nan])
+    case.inputs = [rois, levels, *maps]
+    return case
+
+
 def position_sensitive(draw, op, **attributes):
     draw.height, draw.width = min(draw.height, 30), min(draw.width, 30)
     channels = draw.choice(draw.channel_counts[:11]) * draw.size[0] * draw.size[1]
@@ -273,6 +283,10 @@ GENERATORS |= {
     "cummax": cumulative("cummax"),
     "cummin": cumulative("cummin"),
     "MMCVRoiAlign": roi_align,
+    "RoIAlignByLevel": lambda draw: by_level(draw, "RoIAlignByLevel", draw.rois()),
+    "RoIAlignRotatedByLevel": lambda draw: by_level(
+        draw, "RoIAlignRotatedByLevel", draw.rois(rotation=7), clockwise=draw.integer(0, 1)
+    ),
 }
 ROI_OPS = [
     op

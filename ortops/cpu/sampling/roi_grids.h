@@ -35,6 +35,7 @@ class RoiGrids {
       if (!set_up(vector * kMaxLanes)) doubtful = true;
     });
     for (int64_t row = 0; doubtful && row < rows_; ++row) {
+      if (levels_[row] == kNoLevel) continue;
       const RoiFault fault = checked_grid(sampling(), rois_, row, scale(row), images()).fault;
       if (fault != RoiFault::kNone) reject_box(fault, "rois", job.rois, row, images());
     }
@@ -46,11 +47,12 @@ class RoiGrids {
   bool deformed() const { return source_.offsets.data != nullptr; }
   int64_t size() const { return rows_ * sampling().classes; }
   const RoiGrid<T>& grid(int64_t roi) const { return grids_[source_.row_of(roi)]; }
-  size_t level(int64_t roi) const { return size_t(levels_[source_.row_of(roi)]); }
+  size_t level(int64_t roi) const { return map_of(source_.row_of(roi)); }
 
   // Of the map.
   int64_t slice(int64_t roi) const {
     const int64_t row = source_.row_of(roi);
+    if (levels_[row] == kNoLevel) return 0;
     return roi + (int64_t(rois_[row * (sampling().rotated() ? 6 : 5)]) - row) * sampling().classes;
   }
 
@@ -74,7 +76,16 @@ class RoiGrids {
 
  private:
   int64_t images() const { return job_.maps[0].shape[0]; }
-  T scale(int64_t row) const { return T(job_.scales[size_t(levels_[row])]); }
+  size_t map_of(int64_t row) const { return size_t(greater(levels_[row], 0)); }
+  T scale(int64_t row) const { return T(job_.scales[map_of(row)]); }
+
+  RoiGrid<T> grid_off_the_map() const {
+    const T lengths[] = {0, 0, 0, 0};
+    RoiGrid<T> off =
+        roi_grid(sampling(), lengths, T(0), T(1), [](T, T, T) { return Placement<T>{}; });
+    off.u.origin = off.v.origin = T(NAN);
+    return off;
+  }
 
   bool set_up(int64_t first) {
     const auto count = int(lesser<int64_t>(kMaxLanes, rows_ - first));
@@ -83,8 +94,12 @@ class RoiGrids {
       levels_[row] = pyramid_level(job_.level_rule, rois_, row, sampling().rotated());
       scales[row - first] = scale(row);
     }
-    return sampling_kernels<T>().set_up_grids(sampling(), rois_, first, count, scales, images(),
-                                              &grids_[first]);
+    const bool sound = sampling_kernels<T>().set_up_grids(sampling(), rois_, first, count, scales,
+                                                          images(), &grids_[first]);
+    for (int64_t row = first; row < first + count; ++row) {
+      if (levels_[row] == kNoLevel) grids_[row] = grid_off_the_map();
+    }
+    return sound;
   }
 
   // Includes 0, and leaves out NaN and the infinities, whose samples read nothing.

@@ -21,14 +21,17 @@ LevelRule mmdet_rule(const Attributes& attributes) {
   return {attributes.real("finest_scale"), 0, 0, maps - 1, true};
 }
 
-template <BoxFormat kFormat>
+LevelRule given_rule(const Attributes& attributes) {
+  return {1, 0, 0, int32_t(attributes.reals("spatial_scales").size()) - 1};
+}
+
+template <BoxFormat kFormat, LevelRule (*kRule)(const Attributes&)>
 class MultiScaleRoiAlign final : public SamplingOperator {
  public:
   explicit MultiScaleRoiAlign(const Attributes& attributes)
       : SamplingOperator(kFormat, attributes.size("pooled_h"), attributes.size("pooled_w"),
                          attributes.integer("sampling_ratio"), attributes.reals("spatial_scales")),
-        rule_(kFormat == BoxFormat::kCorners ? torchvision_rule(attributes)
-                                             : mmdet_rule(attributes)) {
+        rule_(kRule(attributes)) {
     if (prototype().scales.size() > kMaxLevels) {
       fail("attribute spatial_scales has ", prototype().scales.size(), " items, but the limit is ",
            kMaxLevels);
@@ -38,14 +41,17 @@ class MultiScaleRoiAlign final : public SamplingOperator {
   }
 
  private:
-  int64_t first_map_input() const override { return 1; }
+  static constexpr bool kTakesLevels = kRule == given_rule;
+
+  int64_t first_map_input() const override { return kTakesLevels ? 2 : 1; }
 
   SampleJob job(const Tensors& inputs) const override {
     SampleJob job = prototype();
     job.rois = inputs[0];
-    job.maps.assign(inputs.begin() + 1, inputs.end());
+    job.maps.assign(inputs.begin() + first_map_input(), inputs.end());
     job.level_rule = rule_;
-    job.output_channels = inputs[1].shape[1];
+    if (kTakesLevels) job.level_rule.given = inputs[1].as<int64_t>();
+    job.output_channels = job.maps[0].shape[1];
     if (job.maps.size() != job.scales.size()) {
       fail("there are ", job.maps.size(), " maps in X, but must be one for each of the ",
            job.scales.size(), " spatial_scales");
@@ -86,7 +92,7 @@ Schema multi_scale_roi_align_schema() {
            .defaults_to(int64_t{4})});
   schema.name = "MultiScaleRoIAlign";
   schema.doc = "torchvision's RoIAlign from the level of a pyramid that suits each box.";
-  schema.create = create<MultiScaleRoiAlign<BoxFormat::kCorners>>;
+  schema.create = create<MultiScaleRoiAlign<BoxFormat::kCorners, torchvision_rule>>;
   return schema;
 }
 
@@ -99,10 +105,37 @@ Schema multi_scale_roi_align_rotated_schema() {
            .defaults_to(56.0F)});
   schema.name = "MultiScaleRoIAlignRotated";
   schema.doc = "mmrotate's rotated RoIAlign from the level of a pyramid that suits each box.";
-  schema.create = create<MultiScaleRoiAlign<BoxFormat::kRotatedRadians>>;
+  schema.create = create<MultiScaleRoiAlign<BoxFormat::kRotatedRadians, mmdet_rule>>;
   return schema;
 }
 
+Schema by_level_schema(const Port& rois, const std::vector<Attribute>& own) {
+  Schema schema = pyramid_schema(rois, own);
+  const Port levels{"levels", PortType::kListed, {"R"}, "The map of each box, counted from 0."};
+  schema.inputs.insert(schema.inputs.begin() + 1, levels.of({DType::kInt64}));
+  schema.inputs.back().differentiable = false;
+  schema.inputs.back().doc = "The maps.";
+  return schema;
+}
+
+Schema roi_align_by_level_schema() {
+  Schema schema = by_level_schema(upright_rois_port(), {aligned_attribute()});
+  schema.name = "RoIAlignByLevel";
+  schema.doc = "RoIAlign from the map that is given for each box.";
+  schema.create = create<MultiScaleRoiAlign<BoxFormat::kCorners, given_rule>>;
+  return schema;
+}
+
+Schema roi_align_rotated_by_level_schema() {
+  Schema schema = by_level_schema(radian_rois_port(), {aligned_attribute(), clockwise_attribute()});
+  schema.name = "RoIAlignRotatedByLevel";
+  schema.doc = "Rotated RoIAlign from the map that is given for each box.";
+  schema.create = create<MultiScaleRoiAlign<BoxFormat::kRotatedRadians, given_rule>>;
+  return schema;
+}
+
+const Registration kRoiAlignByLevel(roi_align_by_level_schema);
+const Registration kRoiAlignRotatedByLevel(roi_align_rotated_by_level_schema);
 const Registration kMultiScaleRoiAlign(multi_scale_roi_align_schema);
 const Registration kMultiScaleRoiAlignRotated(multi_scale_roi_align_rotated_schema);
 

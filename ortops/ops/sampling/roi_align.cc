@@ -41,6 +41,7 @@ Schema roi_align_schema() {
                        .one_of({std::string("avg"), std::string("max")})
                        .also_spelt({"pool_mode"}));
   schema.name = "MMCVRoiAlign";
+  schema.domains = openmmlab_and_own_domains();
   schema.aliases = {"MMCVRoIAlign"};
   schema.doc = "The mean or the maximum of bilinear samples in each bin of a box.";
   schema.inputs = {features_port().with_gradient(), upright_rois_port()};

@@ -157,7 +157,7 @@ Schema convolution_schema(const char* name, const char* doc) {
   Schema schema;
   schema.name = name;
   schema.doc = doc;
-  schema.domains = openmmlab_domains();
+  schema.domains = openmmlab_and_own_domains();
   schema.kernel = Kernel::kDelegatedOnCuda;
   schema.inputs = {planar_features_port(),
                    {"offset",

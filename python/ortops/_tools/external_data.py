@@ -4,6 +4,7 @@ The onnx package refuses links that ONNX Runtime follows, and ignores the umask.
 """
 
 import math
+import os
 import re
 from pathlib import Path
 from typing import BinaryIO
@@ -39,6 +40,17 @@ def data_file(model: Path, location: str) -> Path:
     if Path(location).anchor or not any(path.is_relative_to(folder) for folder in folders):
         raise ValueError(f"{location} leads out of the model's folder, so ONNX Runtime refuses it")
     return path
+
+
+def relocate(model: ModelProto, source: Path) -> Path:
+    """Makes the locations lead, through no links, from the folder that it returns."""
+    files = {location: data_file(source, location) for location in locations(model)}
+    folder = Path(os.path.commonpath([path.parent for path in files.values()]))
+    for tensor in filter(_is_external, parts(model, TensorProto)):
+        for entry in tensor.external_data:
+            if entry.key == "location":
+                entry.value = files[entry.value].relative_to(folder).as_posix()
+    return folder
 
 
 def _size(tensor: TensorProto) -> int:

@@ -9,7 +9,7 @@ from ortops._tools.graphs import import_domain, sites
 
 def inlined(model: ModelProto, holds: Callable[[NodeProto], bool] = lambda _: True) -> ModelProto:
     """Inlines the functions that hold such a node, at any depth. It may change `model`."""
-    all_sites = sites(model) if model.functions else []
+    all_sites = sites(model, infers=False) if model.functions else []
     chosen: set[tuple[str, str]] = set()
     for _depth in model.functions:
         chosen |= {

@@ -37,12 +37,17 @@ def import_domain(model: ModelProto, domain: str, version: int) -> None:
         model.opset_import.append(helper.make_opsetid(domain, version))
 
 
+def lists_all_weights(model: ModelProto) -> bool:
+    """Some exporters list every weight as an input. If only some are, those have defaults."""
+    inputs = {value.name for value in model.graph.input}
+    return all(tensor.name in inputs for tensor in model.graph.initializer)
+
+
 def unlist_weights(model: ModelProto) -> None:
-    """Some exporters list every weight as an input too, which would fix its type."""
-    weights = {tensor.name for tensor in model.graph.initializer}
-    inputs = [value for value in model.graph.input if value.name not in weights]
-    # If only some are listed, they are real inputs that have a default.
-    if len(model.graph.input) - len(inputs) == len(weights):
+    """Being listed as an input would fix a weight's type."""
+    if lists_all_weights(model):
+        weights = {tensor.name for tensor in model.graph.initializer}
+        inputs = [value for value in model.graph.input if value.name not in weights]
         del model.graph.input[:]
         model.graph.input.extend(inputs)
         model.ir_version = max(model.ir_version, 4)  # Before it, they had to be listed.
@@ -161,10 +166,11 @@ def _walk(
             yield from _walk(graph, typed_graph, owner, types, inside)
 
 
-def sites(model: ModelProto) -> list[Site]:
+def sites(model: ModelProto, infers: bool = True) -> list[Site]:
+    """Unless it `infers` them, only the types that the model declares are known."""
     register_schemas()
     try:
-        typed = onnx.shape_inference.infer_shapes(model)
+        typed = onnx.shape_inference.infer_shapes(model) if infers else model
     except (onnx.shape_inference.InferenceError, onnx.checker.ValidationError, ValueError):
         # The tools must work on broken models too, with the types that those declare.
         typed = model

@@ -147,6 +147,18 @@ def multi_scale_roi_align_rotated(
     return pool_pyramid(rois, maps, np.clip(levels, 0, len(maps) - 1), pool)
 
 
+def by_level(pool_one, *more):
+    def reference(rois, levels, *maps, pooled_h, pooled_w, spatial_scales, **settings):
+        def pool(level, own):
+            sizes = pooled_h, pooled_w, spatial_scales[level], settings["sampling_ratio"]
+            last = more or [settings["clockwise"]]
+            return pool_one(maps[level], own, *sizes, settings["aligned"], *last)
+
+        return pool_pyramid(rois, maps, levels, pool)[0], None
+
+    return reference
+
+
 REFERENCES = {
     "cummax": lambda x, dim: (running_best(x, dim, np.greater_equal), None),
     "cummin": lambda x, dim: (running_best(x, dim, np.less_equal), None),
@@ -156,6 +168,8 @@ REFERENCES = {
     "MMCVRotatedFeatureAlign": rotated_feature_align,
     "MultiScaleRoIAlign": multi_scale_roi_align,
     "MultiScaleRoIAlignRotated": multi_scale_roi_align_rotated,
+    "RoIAlignByLevel": by_level(roi_align, "avg"),
+    "RoIAlignRotatedByLevel": by_level(roi_align_rotated),
     "PSRoIAlign": ps_roi_align,
     "PSRoIPool": ps_roi_pool,
 }

@@ -1,0 +1,1 @@
+"""Finds patterns in a model's graphs, and replaces them with our nodes."""

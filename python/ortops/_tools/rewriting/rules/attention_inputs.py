@@ -1,0 +1,161 @@
+"""The inputs of DeformableAttention, from the maps, grids and weights of a sum of GridSamples.
+
+Each is taken from before the cuts and transposes that made it, as far back as shapes can prove.
+Failing that, it is transposed back.
+"""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from typing import Any
+
+import onnx_ir as ir
+
+from .. import layouts
+from ..editor import Editor
+from ..facts import Facts
+from ..layouts import View
+from ..nodes import attribute, made_by, operand
+from ..sizes import Size, product
+
+
+def _last[Item](items: Iterator[Item]) -> Item | None:
+    return next(reversed(list(items)), None)
+
+
+def _before_scaling(view: View, facts: Facts) -> View | None:
+    """The x of 2 * x - 1."""
+    if not (shift := made_by(view.value, "Sub")) or facts.number(operand(shift, 1)) != 1:
+        return None
+    if doubling := made_by(operand(shift), "Mul"):
+        for index in (0, 1):
+            x = operand(doubling, index)
+            if facts.number(operand(doubling, 1 - index)) == 2 and facts.shape(x) == facts.shape(
+                view.value
+            ):
+                return view._replace(value=x)
+    return None
+
+
+class Inputs:
+    def __init__(
+        self,
+        editor: Editor,
+        dtype: ir.DataType,
+        grid_type: ir.DataType,
+        maps: list[ir.Value],
+        grids: list[ir.Value],
+        weights: ir.Value,
+        points: list[int],
+    ) -> None:
+        self._editor, self._facts, self._real = editor, editor.facts, grid_type.numpy().type
+        self._count = sum(points)
+        self._sides = [self._facts.shape(x)[2:] for x in maps]
+        self.heads = 1
+        self.settings: dict[str, Any] = {"points": points}
+        shapes = self._shapes(maps)
+        value = self._value(maps, shapes, grids[0])
+        locations = self._locations(grids)
+        # The TorchScript exporter can widen them, and then the runtime refuses the stock file.
+        if grid_type != dtype:
+            locations = editor.add("Cast", locations, to=dtype)
+        self.values = [value, shapes, locations, self._weights(weights)]
+
+    def _shapes(self, maps: list[ir.Value]) -> ir.Value:
+        add, rows = self._editor.add, []
+        if all(isinstance(size, int) for sides in self._sides for size in sides):
+            return self._editor.constant(self._sides)
+        for x in maps:
+            # Asking the map itself would keep alive the nodes that make it.
+            source = None
+            if reshape := made_by(x, "Reshape"):
+                with suppress(ValueError):
+                    if not {0, -1} & set(self._facts.elements(operand(reshape, 1))[2:]):
+                        source = operand(reshape, 1)
+            rows.append(add("Gather", source or add("Shape", x), [[2, 3]]))
+        return add("Concat", *rows, axis=0)
+
+    def _trails(self, values: list[ir.Value], letters: str) -> list[list[View]]:
+        views = (View.of(value, letters, self._facts.shape(value)) for value in values)
+        return [list(layouts.earlier(view, self._facts)) for view in views]
+
+    def _in_order(self, views: Sequence[View], letters: str) -> Iterator[tuple[View, int, int]]:
+        for view in views:
+            if found := layouts.heads_and_images(view, letters):
+                yield view, *found
+
+    def _taken(
+        self, views: Sequence[View], letters: str, *sizes: Size
+    ) -> tuple[View, ir.Value] | None:
+        """The earliest of the views that is [images, q, heads, *sizes] but for a reshape."""
+        fitting = (found for found in self._in_order(views, letters) if found[1] == self.heads)
+        if (found := _last(fitting)) is None:
+            return None
+        return found[0], self._editor.add(
+            "Reshape", found[0].value, [found[2], -1, self.heads, *sizes]
+        )
+
+    def _transposed(self, value: ir.Value, *sizes: int) -> ir.Value:
+        """From [b, q, *sizes] to [images, q, heads, *sizes]."""
+        add = self._editor.add
+        value = add("Reshape", value, [0, 1, -1, *sizes])
+        value = add("Reshape", value, [-1, self.heads, 0, *sizes])
+        return add("Transpose", value, perm=[0, 2, 1, *range(3, 3 + len(sizes))])
+
+    def _value(self, maps: list[ir.Value], shapes: ir.Value, grid: ir.Value) -> ir.Value:
+        facts, add = self._facts, self._editor.add
+        channels = facts.shape(maps[0])[1]
+        trails = self._trails(maps, "bdpp")
+        views, is_whole = trails[0] if len(maps) == 1 else [], True
+        if source := layouts.common_source([trail[-1] for trail in trails], "p", facts):
+            views, is_whole = list(layouts.earlier(source[0], facts)), source[1]
+        if found := _last(self._in_order(views, "pd")):
+            self.heads = found[1]
+            value = add("Reshape", found[0].value, [found[2], -1, self.heads, channels])
+            if is_whole:
+                return value
+            pixels = add("Mul", *(add("Gather", shapes, k, axis=1) for k in (0, 1)))
+            return add("Slice", value, [0], add("ReduceSum", pixels), [1])
+
+        samples = product([facts.shape(grid)[1], self._count])
+        pixels_in_all = facts.symbols.sum(map(product, self._sides))
+        if not (
+            isinstance(samples, int) and isinstance(pixels_in_all, int) and samples >= pixels_in_all
+        ):
+            raise ValueError(
+                "its maps would have to be transposed, which might cost more than it saves"
+            )
+        joined = add("Concat", *(add("Reshape", x, [0, 0, -1]) for x in maps), axis=2)
+        return add("Reshape", add("Transpose", joined, perm=[0, 2, 1]), [0, 0, 1, channels])
+
+    def _locations(self, grids: list[ir.Value]) -> ir.Value:
+        facts, add = self._facts, self._editor.add
+        trails = self._trails(grids, "bqkc")
+        views = trails[0] if len(grids) == 1 else []
+        source = layouts.common_source([trail[-1] for trail in trails], "k", facts)
+        if source and source[1]:
+            views = list(layouts.earlier(source[0], facts))
+        unscaled = list(
+            layouts.earlier(_before_scaling(views[-1], facts) if views else None, facts)
+        )
+        if found := self._taken(unscaled, "qkc", self._count, 2):
+            return found[1]
+        found = self._taken(views, "qkc", self._count, 2)
+        grid = (
+            found[1] if found else self._transposed(add("Concat", *grids, axis=2), self._count, 2)
+        )
+        return add("Mul", add("Add", grid, self._real(1)), self._real(0.5))
+
+    def _weights(self, weights: ir.Value) -> ir.Value:
+        facts = self._facts
+        (views,) = self._trails([weights], "b.qk")
+        if softmax := made_by(views[-1].value, "Softmax"):
+            last, rank = views[-1], len(views[-1].layout)
+            default = -1 if self._editor.opset >= 13 else 1
+            own = [factor for factor in last.factors if factor.letter == "k"]
+            if attribute(softmax, "axis", default) in (-1, rank - 1) and last.layout[-1] == own:
+                logits = list(layouts.earlier(last._replace(value=operand(softmax)), facts))
+                if found := self._taken(logits, "qk", self._count):
+                    self.settings["softmax"] = 1
+                    return found[1]
+        found = self._taken(views, "qk", self._count)
+        return found[1] if found else self._transposed(weights, self._count)
