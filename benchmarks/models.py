@@ -59,7 +59,8 @@ def transformer(name: str, dynamo: bool) -> Callable[[Path], Feeds]:
 def openmmlab(name: str, path: Path) -> Feeds:
     source, arrays = openmmlab_detector(name)
     path.write_bytes(source.read_bytes())
-    return {port.name: arrays[port.name] for port in ortops.InferenceSession(path).get_inputs()}
+    ports = ortops.InferenceSession(path, session_options()).get_inputs()
+    return {port.name: arrays[port.name] for port in ports}
 
 
 MODELS = [

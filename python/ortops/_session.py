@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Iterator
+import weakref
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
+from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ortops._extras import OLDEST_ONNX, is_installed, require
@@ -12,6 +15,8 @@ from ortops._library import get_library_path
 
 if TYPE_CHECKING:
     import onnxruntime
+
+_DATA_FOLDER = "session.model_external_initializers_file_folder_path"
 
 
 def register(
@@ -29,23 +34,50 @@ def register(
     return session_options
 
 
-def _prepared(
-    path_or_bytes: Any, options: Any, providers: Any, accelerate: bool
-) -> tuple[Any, onnxruntime.SessionOptions]:
+@contextmanager
+def _reading_data_from(folder: Path, options: Any) -> Iterator[None]:
+    """The setting must not outlast the block, since the options may open other models."""
+    options.add_session_config_entry(_DATA_FOLDER, str(folder))
+    try:
+        yield
+    finally:
+        options.add_session_config_entry(_DATA_FOLDER, "")
+
+
+def _initialise(
+    initialise: Callable[..., None],
+    accelerate: bool,
+    session: Any,
+    /,
+    path_or_bytes: Any,
+    sess_options: Any = None,
+    providers: Any = None,
+    *args: Any,
+    **kwargs: Any,
+) -> None:
+    """Calls the runtime's `InferenceSession.__init__`, whose arguments it takes."""
     import onnxruntime
 
-    options = register(options or onnxruntime.SessionOptions())
+    options, folder = register(sess_options or onnxruntime.SessionOptions()), None
     if accelerate:
         from ortops._tools.in_memory import for_session
 
-        path_or_bytes = for_session(path_or_bytes, options, providers)
-    return path_or_bytes, options
+        path_or_bytes, folder = for_session(path_or_bytes, options, providers)
+    if folder is not None and sess_options is None:
+        options.add_session_config_entry(_DATA_FOLDER, str(folder))
+    elif folder is not None:
+        reading = _reading_data_from(folder, options)
+        initialise = reading(initialise)
+        # That method opens the model again. The proxy lets the session end with its last use.
+        session.set_providers = partial(
+            reading(type(session).set_providers), weakref.proxy(session)
+        )
+    initialise(session, path_or_bytes, options, providers, *args, **kwargs)
 
 
 def InferenceSession(
     path_or_bytes: str | bytes | os.PathLike[str],
     sess_options: onnxruntime.SessionOptions | None = None,
-    providers: Any = None,
     *args: Any,
     accelerate: bool = False,
     **kwargs: Any,
@@ -58,8 +90,10 @@ def InferenceSession(
     require("onnxruntime")
     import onnxruntime
 
-    prepared = _prepared(path_or_bytes, sess_options, providers, accelerate)
-    return onnxruntime.InferenceSession(*prepared, providers, *args, **kwargs)
+    kind = onnxruntime.InferenceSession
+    session = kind.__new__(kind)
+    _initialise(kind.__init__, accelerate, session, path_or_bytes, sess_options, *args, **kwargs)
+    return session
 
 
 @contextmanager
@@ -75,16 +109,8 @@ def registered(accelerate: bool = False) -> Iterator[None]:
 
     original = onnxruntime.InferenceSession.__init__
 
-    def registering(
-        self: Any,
-        path_or_bytes: Any,
-        sess_options: Any = None,
-        providers: Any = None,
-        *args: Any,
-        **kwargs: Any,
-    ) -> None:
-        prepared = _prepared(path_or_bytes, sess_options, providers, accelerate)
-        original(self, *prepared, providers, *args, **kwargs)
+    def registering(self: Any, /, *args: Any, **kwargs: Any) -> None:
+        _initialise(original, accelerate, self, *args, **kwargs)
 
     with ExitStack() as changes:
         if is_installed("onnx", OLDEST_ONNX):

@@ -11,6 +11,7 @@ from onnxruntime import OrtValue
 
 import ortops
 from ortops._schema import describe
+from ortops._tools.in_memory import for_session
 from support import reference
 from support.cases import GOLDEN_NAMES, Case, assert_outputs, load_golden
 from support.commands import run
@@ -209,8 +210,14 @@ def test_an_accelerated_mask_rcnn_gains_no_copy(tmp_path):
     for name in ("stock", "fast"):
         session = open_session(str(tmp_path / f"{name}.onnx"), saved=tmp_path / "placed.onnx")
         copies.append(sum("Memcpy" in op for op in saved_types(tmp_path / "placed.onnx")))
-    assert placement(session)["MMCVRoiAlign"] == {CUDA}
+    assert placement(session)["RoIAlignByLevel"] == {CUDA}
     assert copies[1] <= copies[0]
+
+
+def test_a_session_accelerates_for_its_provider():
+    path = openmmlab_detector("oriented_rcnn")[0]
+    assert for_session(path, session_options(), [(CUDA, {})]) == (path, None)
+    assert isinstance(for_session(path, session_options(), [CPU])[0], bytes)
 
 
 def test_a_failed_launch_names_the_node(cuda):

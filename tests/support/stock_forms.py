@@ -28,6 +28,13 @@ def stacked(value, locations, logits):
     return sums.view(images, -1, queries).transpose(1, 2)
 
 
+def referring(value, offsets, logits):
+    """Deformable DETR's, with the step that places its points."""
+    references = offsets[:, :, :1, :, :1].sigmoid()
+    sizes = torch.tensor([[[width, height]] for height, width in LEVELS], dtype=offsets.dtype)
+    return stacked(value, references + offsets / sizes, logits)
+
+
 def uneven(value, locations, weights):
     """D-FINE's, whose levels have different numbers of points."""
     images, queries, heads = weights.shape[:3]
@@ -59,6 +66,7 @@ def separate(value, locations, weights):
 ATTENTION = {
     "stacked": stacked,
     "concatenated": lambda value, *others: grid_sample_form(value, LEVELS, *others),
+    "referring": referring,
     "uneven": uneven,
     "first level": first_level,
     "separate": separate,

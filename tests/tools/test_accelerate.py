@@ -6,6 +6,7 @@ import pytest
 from onnx import helper
 
 import ortops
+from ortops._tools import acceleration
 from support.cases import assert_close, load_golden
 from support.models import make_model, session_options, value_info
 from support.random_cases import Draw
@@ -49,8 +50,11 @@ def accelerated(tmp_path):
         onnx.checker.check_model(tmp_path / "out.onnx", full_check=True)
         for feeds in feed_sets:
             assert_close(run(tmp_path / "out.onnx", feeds), run(tmp_path / "in.onnx", feeds))
+        assert not ortops.accelerate(tmp_path / "out.onnx", tmp_path / "again.onnx").changed
         written = str(onnx.load(tmp_path / "out.onnx"))
-        assert len(re.findall('op_type: "(RoiAlign|MaxRoiPool)"', written)) == len(report.left)
+        assert len(
+            re.findall('op_type: "(RoiAlign|MaxRoiPool|DeformConv|GridSample)"', written)
+        ) == len(report.left)
         return report
 
     return accelerate
@@ -67,7 +71,7 @@ def test_roi_align(accelerated, opset, mode, dtype, ratio):
     # The built-in kernel fails on a box whose adaptive sample count comes out negative.
     feeds = inputs(dtype, inverted=ratio > 0 or opset < 16 or mode == "output_half_pixel")
     report = accelerated(model_of([node], feeds, opset), feeds, inputs(dtype, 0))
-    assert [str(item) for item in report.changed] == ["RoiAlign number 0: now mmcv::MMCVRoiAlign"]
+    assert [str(item) for item in report.changed] == ["RoiAlign number 0: now ortops::MMCVRoiAlign"]
 
 
 def test_defaults_and_float16(accelerated, tmp_path):
@@ -181,8 +185,102 @@ def test_a_node_with_no_domain_is_mended_as_check_says(accelerated, tmp_path, na
     assert_close(run(tmp_path / "out.onnx", feeds), np.maximum(golden.outputs[0], 0))
 
 
-def test_the_standard_suppression_is_not_taken_for_mmcvs(tmp_path):
-    feeds = {"x": np.zeros((1, 2, 4), np.float32), "scores": np.zeros((1, 1, 2), np.float32)}
-    node = helper.make_node("NonMaxSuppression", list(feeds), ["y"])
-    onnx.save(model_of([node], feeds), tmp_path / "in.onnx")
-    assert not ortops.accelerate(tmp_path / "in.onnx", tmp_path / "out.onnx").changed
+@pytest.mark.parametrize(
+    "given", [["most"], ["most", "overlap", "least"], ["most", "", "least"], []]
+)
+@pytest.mark.parametrize("centred", [0, 1])
+def test_suppression(tmp_path, centred, given):
+    draw = Draw(0, np.float32)
+    feeds = {"x": np.abs(draw.normal(2, 50, 4)), "scores": draw.normal(2, 3, 50)}
+    feeds |= {"most": np.int64([9]), "overlap": np.float32([0.2]), "least": np.float32([0.5])}
+    node = helper.make_node(
+        "NonMaxSuppression", ["x", "scores", *given], ["y"], center_point_box=centred
+    )
+    onnx.save(
+        make_model([node], list(map(value_info, feeds, feeds.values())), ["y"]),
+        tmp_path / "in.onnx",
+    )
+    report = ortops.accelerate(tmp_path / "in.onnx", tmp_path / "out.onnx")
+    assert str(*report.changed) == "NonMaxSuppression number 0: now ortops::StandardNMS"
+    np.testing.assert_array_equal(
+        *(run(tmp_path / f"{name}.onnx", feeds) for name in ("in", "out"))
+    )
+
+
+def convolution(inputs=("x", "w", "offset"), **attributes):
+    draw = Draw(0, np.float32)
+    settings = {
+        "strides": [2, 1],
+        "dilations": [1, 2],
+        "pads": [1, 2, 1, 2],
+        "group": 2,
+        "offset_group": 3,
+    }
+    feeds = {"x": draw.normal(2, 6, 7, 5), "w": draw.normal(4, 3, 3, 3) / 5, "bias": draw.normal(4)}
+    feeds |= {"offset": draw.normal(2, 54, 4, 5), "mask": draw.normal(2, 27, 4, 5)}
+    node = helper.make_node("DeformConv", inputs, ["y"], **settings | attributes)
+    return model_of([node], feeds, 19), feeds
+
+
+@pytest.mark.parametrize("others", [[], ["bias"], ["", "mask"], ["bias", "mask"]])
+def test_deformable_convolution(accelerated, others):
+    assert "now ortops::MMCV" in str(
+        *accelerated(*convolution(["x", "w", "offset", *others])).changed
+    )
+
+
+def test_uneven_padding_is_left(accelerated):
+    assert "padding is uneven" in str(*accelerated(*convolution(pads=[0, 2, 2, 2])).left)
+
+
+@pytest.mark.parametrize("aligned", [0, 1])
+@pytest.mark.parametrize("padding", ["zeros", "border", "reflection"])
+@pytest.mark.parametrize(
+    ("opset", "mode"),
+    [(16, "bilinear"), (16, "nearest"), (16, "bicubic"), (20, "linear"), (20, "cubic")],
+)
+def test_grid_sampling(accelerated, opset, mode, padding, aligned):
+    """Some points lie halfway between pixels, where the nearest is a matter of rounding."""
+    draw, feed_sets = Draw(0, np.float32), []
+    for height, width in [(5, 7), (1, 13), (6, 1), (11, 3)]:
+        spans = np.maximum(np.array([width, height]) - aligned, 1)
+        grid = draw.rng.integers(-3 * spans, 3 * spans, (2, 20, 30, 2)) / spans
+        grid[1] += draw.normal(20, 30, 2) / 9
+        feed_sets.append({"x": draw.normal(2, 3, height, width) / 4, "grid": np.float32(grid)})
+    settings = {"mode": mode, "padding_mode": padding, "align_corners": aligned}
+    node = helper.make_node("GridSample", ["x", "grid"], ["y"], **settings)
+    assert accelerated(model_of([node], feed_sets[0], opset), *feed_sets).changed
+
+
+def test_a_grid_of_three_dimensions_is_left(accelerated):
+    feeds = {
+        "x": np.ones((1, 1, 2, 2, 2), np.float32),
+        "grid": np.zeros((1, 1, 1, 1, 3), np.float32),
+    }
+    model = model_of([helper.make_node("GridSample", list(feeds), ["y"])], feeds, 20)
+    model.graph.output[0].type.tensor_type.shape.dim.add()
+    assert "not two-dimensional" in str(*accelerated(model, feeds).left)
+
+
+def test_for_cuda_only_what_the_runtime_has_no_gpu_kernel_for_is_moved(tmp_path):
+    pool = helper.make_node("MaxRoiPool", ["x", "boxes"], ["z"], pooled_shape=[3, 5])
+    onnx.save(model_of([pool, align()], inputs()), tmp_path / "in.onnx")
+    report = ortops.accelerate(tmp_path / "in.onnx", tmp_path / "out.onnx", device="cuda")
+    assert (report.device, str(*report.changed)) == (
+        "cuda",
+        "MaxRoiPool number 0: now ortops::RoIPool",
+    )
+    assert "has not been measured" in str(*report.left)
+    with pytest.raises(ValueError, match="device is 'gpu', but must be 'cpu' or 'cuda'"):
+        ortops.accelerate(tmp_path / "in.onnx", tmp_path / "out.onnx", device="gpu")
+
+
+def test_a_sparse_weight_is_not_lost():
+    model = model_of([align("z"), helper.make_node("Add", ["z", "bias"], ["y"])], inputs())
+    values, places = (
+        onnx.numpy_helper.from_array(*own) for own in [(np.float32([7]), "bias"), (np.int64([2]),)]
+    )
+    model.graph.sparse_initializer.append(helper.make_sparse_tensor(values, places, [5]))
+    fast, report = acceleration.accelerated(model, None, "cpu")
+    assert "sparse tensors" in str(*report.left)
+    assert len(fast.graph.sparse_initializer) == 1

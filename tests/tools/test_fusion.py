@@ -24,8 +24,11 @@ from support.torch_cases import Call
 EXPORTERS = {"default": default_exporter, "torchscript": torchscript_exporter}
 FORMS = [
     *[(form, "torchscript", False) for form in ATTENTION | PYRAMIDS],
-    *[(form, "torchscript", True) for form in ("stacked", "uneven", "first level", "torchvision")],
-    *[(form, "default", True) for form in ("stacked", "uneven", "torchvision")],
+    *[
+        (form, "torchscript", True)
+        for form in ("referring", "uneven", "first level", "torchvision")
+    ],
+    *[(form, "default", True) for form in ("referring", "uneven", "torchvision")],
 ]
 MUTANTS = int(os.environ.get("ORTOPS_MUTANTS", 40))
 
@@ -77,6 +80,7 @@ def test_each_form_becomes_one_node(form, exporter, dynamic):
     assert not {"GridSample", "RoiAlign", "NonZero"} & set(operators(fast))
     if form not in ("first level", "separate"):
         assert not {"Transpose", "Split", "Softmax"} & set(operators(fast))
+    assert form != "referring" or len(fast.graph.node[-1].input) == 5
     onnx.checker.check_model(fast, full_check=True)
     others = [attention_inputs(1, 1), attention_inputs(3, 7)]
     if form in PYRAMIDS:  # With no boxes, and with an empty level.

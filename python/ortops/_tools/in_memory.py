@@ -1,9 +1,8 @@
 """Accelerates a model on its way into a session."""
 
-import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import onnx
 import onnxruntime
@@ -13,7 +12,6 @@ from ortops._tools import external_data
 from ortops._tools.acceleration import Device, accelerated
 from ortops._tools.files import PathLike, load_structure
 
-_DATA_FOLDER = "session.model_external_initializers_file_folder_path"
 _ON_THE_CPU = {"CPUExecutionProvider", "AzureExecutionProvider"}
 
 
@@ -26,20 +24,20 @@ def _device(options: onnxruntime.SessionOptions, providers: Sequence[Any] | None
 
 def for_session(
     given: PathLike | bytes, options: onnxruntime.SessionOptions, providers: Sequence[Any] | None
-) -> PathLike | bytes:
-    """What to open in place of `given`. External data stays on the disk, where `options` say."""
+) -> tuple[PathLike | bytes, Path | None]:
+    """What to open in place of `given`, and the folder of its external data, if that is needed."""
+    source = None if isinstance(given, bytes) else Path(given)
     try:
-        source = None if isinstance(given, bytes) else Path(given)
-        model = load_structure(source) if source else onnx.load_model_from_string(given)  # type: ignore[arg-type]
-    except (OSError, ValueError, TypeError, DecodeError):
-        return (
-            given  # It may be in the runtime's own format. If not, the runtime says what is wrong.
+        model = (
+            load_structure(source) if source else onnx.load_model_from_string(cast(bytes, given))
         )
+    except (OSError, ValueError, DecodeError):
+        # It may be in the runtime's own format. If not, the runtime says what is wrong.
+        return given, None
     model, report = accelerated(model, source, _device(options, providers))
     if not report.changed:
-        return given
-    if source and external_data.locations(model):
-        options.add_session_config_entry(
-            _DATA_FOLDER, os.fspath(external_data.relocate(model, source))
-        )
-    return model.SerializeToString()
+        return given, None
+    folder = (
+        external_data.relocate(model, source) if source and external_data.locations(model) else None
+    )
+    return model.SerializeToString(), folder

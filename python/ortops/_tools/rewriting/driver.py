@@ -61,12 +61,6 @@ def _inferred_shapes(model: ir.Model) -> Iterator[dict[ir.Value, ir.Shape | None
         value.type, value.shape = own_type, shape
 
 
-def _is_sparse(site: Site) -> bool:
-    attributes = site.node.attribute
-    in_node = any(item.HasField("sparse_tensor") or item.sparse_tensors for item in attributes)
-    return in_node or bool(getattr(site.body, "sparse_initializer", None))
-
-
 def _match(rule: Rule, node: ir.Node) -> Match | None:
     with suppress(ValueError):  # It is malformed, which `check` reports.
         if node.graph is not None and operator(node) in rule.operators:
@@ -82,9 +76,12 @@ def rewritten(
     left: list[Finding] = []
     if not any(site.node.op_type in _OPERATORS for site in sites):
         return Outcome(proto, changed, left)
-    if any(map(_is_sparse, sites)):
-        return Outcome(proto, [], [Finding("the model", "onnx-ir cannot hold its sparse tensors")])
-    model = ir.from_proto(proto)
+    if any(getattr(site.body, "sparse_initializer", None) for site in sites):
+        return Outcome(proto, [], [Finding("the model", "onnx-ir would drop its sparse tensors")])
+    try:
+        model = ir.from_proto(proto)
+    except ir.serde.SerdeError as error:
+        return Outcome(proto, [], [Finding("the model", f"onnx-ir cannot read it: {error}")])
     site_of = dict(zip(model.graph.all_nodes(), sites, strict=True))
     model.graph.sort()
     with _inferred_shapes(model) as declared:

@@ -50,6 +50,8 @@ class Inputs:
         self._editor, self._facts, self._real = editor, editor.facts, grid_type.numpy().type
         self._count = sum(points)
         self._sides = [self._facts.shape(x)[2:] for x in maps]
+        self._references: ir.Value | None = None
+        self._may_refer = grid_type == dtype
         self.heads = 1
         self.settings: dict[str, Any] = {"points": points}
         shapes = self._shapes(maps)
@@ -58,7 +60,7 @@ class Inputs:
         # The TorchScript exporter can widen them, and then the runtime refuses the stock file.
         if grid_type != dtype:
             locations = editor.add("Cast", locations, to=dtype)
-        self.values = [value, shapes, locations, self._weights(weights)]
+        self.values = [value, shapes, locations, self._weights(weights), self._references]
 
     def _shapes(self, maps: list[ir.Value]) -> ir.Value:
         add, rows = self._editor.add, []
@@ -127,6 +129,39 @@ class Inputs:
         joined = add("Concat", *(add("Reshape", x, [0, 0, -1]) for x in maps), axis=2)
         return add("Reshape", add("Transpose", joined, perm=[0, 2, 1]), [0, 0, 1, channels])
 
+    def _offsets(self, views: list[View]) -> ir.Value:
+        """For references + offsets / (width, height), which the runtime broadcasts slowly."""
+        facts, add = self._facts, self._editor.add
+        ((view, heads, _),) = self._in_order(views, "qkc")
+        levels, points = len(self._sides), self.settings["points"]
+        total = made_by(view.value, "Add")
+        scaled = made_by(operand(total, 1), "Div") if total else None
+        if total is None or scaled is None:
+            raise ValueError("they are computed in another way")
+        references, offsets, sizes = operand(total), operand(scaled), operand(scaled, 1)
+        wanted = heads, levels, points[0], 2
+        if not (
+            self._may_refer
+            and heads == self.heads
+            and len(set(points)) == 1
+            and facts.shape(view.value)[2:] == facts.shape(offsets)[2:] == wanted
+            and {factor.letter for factor in view.layout[0]} <= {"b"}
+            and {factor.letter for factor in view.layout[1]} <= {"q"}
+            and facts.shape(references)[2:] in [(1, 1, 1, 2), (1, levels, 1, 2)]
+            and facts.shape(sizes)[-3:] == (levels, 1, 2)
+            and len(facts.shape(sizes)) <= 6
+            and facts.elements(sizes).ravel().tolist()
+            == [s for own in self._sides for s in own[::-1]]
+        ):
+            raise ValueError("they have other shapes")
+        # Either may have been broadcast over the images or the queries.
+        if facts.shape(offsets) != facts.shape(view.value):
+            offsets = add("Expand", offsets, add("Shape", references))
+        leading = add("Slice", add("Shape", offsets), [0], [2])
+        references = add("Expand", references, add("Concat", leading, [1] * 4, axis=0))
+        self._references = add("Reshape", references, [0, 0, facts.shape(operand(total))[3], 2])
+        return add("Reshape", offsets, [0, 0, heads, self._count, 2])
+
     def _locations(self, grids: list[ir.Value]) -> ir.Value:
         facts, add = self._facts, self._editor.add
         trails = self._trails(grids, "bqkc")
@@ -137,6 +172,8 @@ class Inputs:
         unscaled = list(
             layouts.earlier(_before_scaling(views[-1], facts) if views else None, facts)
         )
+        with suppress(ValueError):
+            return self._offsets(unscaled[-1:])
         if found := self._taken(unscaled, "qkc", self._count, 2):
             return found[1]
         found = self._taken(views, "qkc", self._count, 2)
