@@ -86,17 +86,16 @@ def in_openvino(path: Path, feeds: Feeds, threads: int) -> Run | None:
     return run
 
 
-def in_turn(runs: dict[str, Run], budget: float = 12) -> dict[str, float]:
+def in_turn(runs: dict[str, Run]) -> dict[str, float]:
     """The median of each. They take turns, so that they meet the same noise."""
     times: dict[str, list[float]] = {name: [] for name in runs}
-    while len(times["stock"]) < 6 or (
-        len(times["stock"]) < 40 and sum(map(sum, times.values())) < budget
-    ):
+    for _ in range(7):
         for name, run in runs.items():
-            time.sleep(0.05)  # Lets the spinning threads of the last fall asleep.
-            start = time.perf_counter()
-            run()
-            times[name].append(time.perf_counter() - start)
+            time.sleep(0.1)  # Lets the spinning threads of the last fall asleep.
+            turn_ends = time.perf_counter() + 0.3
+            while (start := time.perf_counter()) < turn_ends:
+                run()
+                times[name].append(time.perf_counter() - start)
     return {name: statistics.median(own[1:]) for name, own in times.items()}
 
 

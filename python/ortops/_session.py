@@ -44,18 +44,17 @@ def _reading_data_from(folder: Path, options: Any) -> Iterator[None]:
         options.add_session_config_entry(_DATA_FOLDER, "")
 
 
-def _initialise(
-    initialise: Callable[..., None],
+def _open(
+    create: Callable[..., Any],
     accelerate: bool,
-    session: Any,
     /,
     path_or_bytes: Any,
     sess_options: Any = None,
     providers: Any = None,
     *args: Any,
     **kwargs: Any,
-) -> None:
-    """Calls the runtime's `InferenceSession.__init__`, whose arguments it takes."""
+) -> Any:
+    """`create` takes the arguments of the runtime's `InferenceSession`, and returns the session."""
     import onnxruntime
 
     options, folder = register(sess_options or onnxruntime.SessionOptions()), None
@@ -63,16 +62,14 @@ def _initialise(
         from ortops._tools.in_memory import for_session
 
         path_or_bytes, folder = for_session(path_or_bytes, options, providers)
-    if folder is not None and sess_options is None:
-        options.add_session_config_entry(_DATA_FOLDER, str(folder))
-    elif folder is not None:
-        reading = _reading_data_from(folder, options)
-        initialise = reading(initialise)
-        # That method opens the model again. The proxy lets the session end with its last use.
-        session.set_providers = partial(
-            reading(type(session).set_providers), weakref.proxy(session)
-        )
-    initialise(session, path_or_bytes, options, providers, *args, **kwargs)
+    arguments = path_or_bytes, options, providers, *args
+    if folder is None:
+        return create(*arguments, **kwargs)
+    reading = _reading_data_from(folder, options)
+    session = reading(create)(*arguments, **kwargs)
+    # That method opens the model again. The proxy lets the session end with its last use.
+    session.set_providers = partial(reading(type(session).set_providers), weakref.proxy(session))
+    return session
 
 
 def InferenceSession(
@@ -90,10 +87,8 @@ def InferenceSession(
     require("onnxruntime")
     import onnxruntime
 
-    kind = onnxruntime.InferenceSession
-    session = kind.__new__(kind)
-    _initialise(kind.__init__, accelerate, session, path_or_bytes, sess_options, *args, **kwargs)
-    return session
+    create = onnxruntime.InferenceSession
+    return _open(create, accelerate, path_or_bytes, sess_options, *args, **kwargs)
 
 
 @contextmanager
@@ -110,7 +105,11 @@ def registered(accelerate: bool = False) -> Iterator[None]:
     original = onnxruntime.InferenceSession.__init__
 
     def registering(self: Any, /, *args: Any, **kwargs: Any) -> None:
-        _initialise(original, accelerate, self, *args, **kwargs)
+        def create(*arguments: Any, **keywords: Any) -> Any:
+            original(self, *arguments, **keywords)
+            return self
+
+        _open(create, accelerate, *args, **kwargs)
 
     with ExitStack() as changes:
         if is_installed("onnx", OLDEST_ONNX):

@@ -87,19 +87,21 @@ def torchvisions(fine, coarse, rois):
 
 
 def mmdeploys(fine, coarse, rois):
-    """It shifts each level's boxes, for an opset whose RoiAlign has no half-pixel mode."""
+    """It adds a box for each level, and shifts the boxes for a RoiAlign with no half-pixel mode."""
     area = (rois[:, 3] - rois[:, 1]) * (rois[:, 4] - rois[:, 2])
-    levels, pooled = (area / 200).floor().long(), fine.new_zeros(rois.shape[0], 2, 2, 2)
+    levels = torch.cat([torch.arange(2), (area / 200).floor().long()])
+    pooled = torch.cat([fine.new_zeros(2, 2, 2, 2), fine.new_zeros(rois.shape[0], 2, 2, 2)])
+    rois = torch.cat([rois.new_zeros(2, 5), rois])
     for level, (x, scale) in enumerate([(fine, 0.25), (coarse, 0.125)]):
         rows = (levels == level).nonzero().squeeze(1)
         pooled[rows] = _Shifted.apply(x, rois[rows], scale)
-    return pooled
+    return pooled[2:]
 
 
 class _Shifted(torch.autograd.Function):
     @staticmethod
     def forward(_context, x, rois, _scale):
-        return x.new_zeros(len(rois), 2, 2, 2)
+        return x.new_zeros(rois.shape[0], 2, 2, 2)
 
     @staticmethod
     def symbolic(g, x, rois, scale):
@@ -108,7 +110,7 @@ class _Shifted(torch.autograd.Function):
 
         images = g.op("Cast", g.op("Gather", rois, constant(0), axis_i=1), to_i=7)
         boxes = g.op(
-            "Sub", g.op("Gather", rois, constant([1, 2, 3, 4]), axis_i=1), constant([0.5 / scale])
+            "Add", g.op("Gather", rois, constant([1, 2, 3, 4]), axis_i=1), constant([-0.5 / scale])
         )
         settings = {"output_height_i": 2, "output_width_i": 2, "sampling_ratio_i": 2}
         return g.op("RoiAlign", x, boxes, images, spatial_scale_f=scale, **settings)

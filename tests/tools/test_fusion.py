@@ -24,10 +24,7 @@ from support.torch_cases import Call
 EXPORTERS = {"default": default_exporter, "torchscript": torchscript_exporter}
 FORMS = [
     *[(form, "torchscript", False) for form in ATTENTION | PYRAMIDS],
-    *[
-        (form, "torchscript", True)
-        for form in ("referring", "uneven", "first level", "torchvision")
-    ],
+    *[(form, "torchscript", True) for form in ("referring", "uneven", "first level", *PYRAMIDS)],
     *[(form, "default", True) for form in ("referring", "uneven", "torchvision")],
 ]
 MUTANTS = int(os.environ.get("ORTOPS_MUTANTS", 40))
@@ -103,6 +100,8 @@ def test_no_mutant_changes_its_answer(form, exporter, dynamic):
         mutant = mutated(stock, seed)
         fast, report = rewritten(mutant)
         try:
+            # The runtime runs some graphs that ONNX forbids, and returns uninitialised memory.
+            onnx.shape_inference.infer_shapes(mutant, strict_mode=True, data_prop=True)
             want = results(mutant, inputs)
         except Exception:  # The mutant is no model.
             continue

@@ -62,7 +62,7 @@ def _inferred_shapes(model: ir.Model) -> Iterator[dict[ir.Value, ir.Shape | None
 
 
 def _match(rule: Rule, node: ir.Node) -> Match | None:
-    with suppress(ValueError):  # It is malformed, which `check` reports.
+    with suppress(ValueError, IndexError, TypeError):  # It is malformed, which `check` reports.
         if node.graph is not None and operator(node) in rule.operators:
             return rule.match(node)
     return None
@@ -93,7 +93,7 @@ def rewritten(
                 if for_cuda and not rule.suits_cuda:
                     raise ValueError(_ON_CUDA)
                 message = match.rewrite(editor)
-            except ValueError as reason:
+            except (ValueError, IndexError, TypeError) as reason:  # The last two, if malformed.
                 editor.discard()
                 prefix = f"its {rule.pattern} is not fused, since " if rule.pattern else ""
                 left.append(site_of[match.nodes[-1]].finding(f"{prefix}{reason}"))

@@ -45,6 +45,11 @@ class View(NamedTuple):
     def factors(self) -> list[Factor]:
         return list(itertools.chain(*self.layout))
 
+    def starts_with(self, letters: str) -> bool:
+        """Whether each of the leading axes counts only its letter."""
+        axes = zip(letters, self.layout, strict=False)
+        return all(factor.letter == letter for letter, axis in axes for factor in axis)
+
 
 def _take(factors: deque[Factor], size: Size, from_back: bool) -> list[Factor] | None:
     """Removes those that make up an axis at one end, if they can be proved to."""

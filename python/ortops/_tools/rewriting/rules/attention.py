@@ -13,7 +13,7 @@ from functools import partial
 import onnx_ir as ir
 
 from .. import layouts
-from ..editor import Editor, Match, Rule, check_floats
+from ..editor import Editor, Match, Rule
 from ..facts import Facts, Shape
 from ..layouts import View
 from ..nodes import attribute, before_reshapes, made_by, operand
@@ -65,47 +65,50 @@ def _check_sum(
     return points
 
 
+def _is_as_ours(view: View, heads: int, facts: Facts) -> bool:
+    """Whether it is [images, q, heads * d]."""
+    found = layouts.heads_and_images(view, "qd")
+    if not found or found[0] != heads or len(view.layout) != 3:
+        return False
+    last = product([heads, *(factor.size for factor in view.factors if factor.letter == "d")])
+    return view.starts_with("bq") and facts.shape(view.value)[2] == last
+
+
+def _last_absorbed(
+    total: ir.Value, core: list[ir.Node], heads: int, editor: Editor
+) -> ir.Value | None:
+    """What the sum is transposed to, if that is what our node gives."""
+    shape = editor.facts.shape(total)
+    for view in layouts.later(View.of(total, "bdqk"[: len(shape)], shape), editor.facts):
+        core = [*core, *filter(None, [view.value.producer()])]
+        if _is_as_ours(view, heads, editor.facts):
+            with suppress(ValueError):
+                editor.check_private(core, view.value)
+                return view.value
+    return None
+
+
 def _fuse(
     total: ir.Node, samples: ir.Value, weights: ir.Value, samplers: list[ir.Node], editor: Editor
 ) -> str:
     facts, result = editor.facts, total.outputs[0]
     joined, core = before_reshapes(samples)
     if concat := made_by(joined, "Concat"):
-        core += [
-            concat,
-            *(n for k in range(len(samplers)) for n in before_reshapes(operand(concat, k))[1]),
-        ]
-    core += [*samplers, *filter(None, [operand(total).producer()]), total]
+        for index in range(len(samplers)):
+            core += before_reshapes(operand(concat, index))[1]
+    core += filter(None, [*samplers, concat, operand(total).producer()])
     editor.check_private(core, result)
     points = _check_sum(total, samples, weights, samplers, facts)
     maps, grids = ([operand(node, index) for node in samplers] for index in (0, 1))
-    dtype, grid_type = check_floats(*maps, weights), check_floats(*grids)
-    if dtype is None or grid_type is None:
-        raise ValueError("its type is not known")
 
-    inputs = attention_inputs.Inputs(editor, dtype, grid_type, maps, grids, weights, points)
+    inputs = attention_inputs.Inputs(editor, maps, grids, weights, points)
     attended = editor.add_ours("DeformableAttention", *inputs.values, **inputs.settings)
-    letters = "bdqk"[: 3 + attribute(total, "keepdims", 1)]
-    channels = facts.shape(maps[0])[1]
-    for view in layouts.later(View.of(result, letters, facts.shape(result)), facts):
-        core += filter(None, [view.value.producer()])
-        if (found := layouts.heads_and_images(view, "qd")) and found[0] == inputs.heads:
-            layout = [{factor.letter for factor in axis} for axis in view.layout]
-            is_whole = len(layout) == 3 and layout[0] <= {"b"} and layout[1] <= {"q"}
-            if (
-                is_whole
-                and "q" not in layout[2]
-                and facts.shape(view.value)[2] == product([inputs.heads, channels])
-            ):
-                with suppress(ValueError):
-                    editor.check_private(core, view.value)
-                    result = view.value
-                    break
+    if absorbed := _last_absorbed(result, core, inputs.heads, editor):
+        editor.replace(absorbed, attended)
     else:
-        # From [images, q, heads * d].
+        shape = [-1, facts.shape(maps[0])[1], 0, 1][: len(facts.shape(result))]
         moved = editor.add("Transpose", attended, perm=[0, 2, 1])
-        attended = editor.add("Reshape", moved, [-1, channels, 0, 1][: len(letters)])
-    editor.replace(result, attended)
+        editor.replace(result, editor.add("Reshape", moved, shape))
     return "now part of ortops::DeformableAttention"
 
 

@@ -11,15 +11,11 @@ from typing import Any
 import onnx_ir as ir
 
 from .. import layouts
-from ..editor import Editor
+from ..editor import Editor, check_floats
 from ..facts import Facts
 from ..layouts import View
 from ..nodes import attribute, made_by, operand
 from ..sizes import Size, product
-
-
-def _last[Item](items: Iterator[Item]) -> Item | None:
-    return next(reversed(list(items)), None)
 
 
 def _before_scaling(view: View, facts: Facts) -> View | None:
@@ -29,9 +25,8 @@ def _before_scaling(view: View, facts: Facts) -> View | None:
     if doubling := made_by(operand(shift), "Mul"):
         for index in (0, 1):
             x = operand(doubling, index)
-            if facts.number(operand(doubling, 1 - index)) == 2 and facts.shape(x) == facts.shape(
-                view.value
-            ):
+            is_doubled = facts.number(operand(doubling, 1 - index)) == 2
+            if is_doubled and facts.shape(x) == facts.shape(view.value):
                 return view._replace(value=x)
     return None
 
@@ -40,13 +35,14 @@ class Inputs:
     def __init__(
         self,
         editor: Editor,
-        dtype: ir.DataType,
-        grid_type: ir.DataType,
         maps: list[ir.Value],
         grids: list[ir.Value],
         weights: ir.Value,
         points: list[int],
     ) -> None:
+        dtype, grid_type = check_floats(*maps, weights), check_floats(*grids)
+        if dtype is None or grid_type is None:
+            raise ValueError("its type is not known")
         self._editor, self._facts, self._real = editor, editor.facts, grid_type.numpy().type
         self._count = sum(points)
         self._sides = [self._facts.shape(x)[2:] for x in maps]
@@ -85,16 +81,12 @@ class Inputs:
             if found := layouts.heads_and_images(view, letters):
                 yield view, *found
 
-    def _taken(
-        self, views: Sequence[View], letters: str, *sizes: Size
-    ) -> tuple[View, ir.Value] | None:
+    def _taken(self, views: Sequence[View], letters: str, *sizes: Size) -> ir.Value | None:
         """The earliest of the views that is [images, q, heads, *sizes] but for a reshape."""
-        fitting = (found for found in self._in_order(views, letters) if found[1] == self.heads)
-        if (found := _last(fitting)) is None:
-            return None
-        return found[0], self._editor.add(
-            "Reshape", found[0].value, [found[2], -1, self.heads, *sizes]
-        )
+        for view, heads, images in self._in_order(views[::-1], letters):
+            if heads == self.heads:
+                return self._editor.add("Reshape", view.value, [images, -1, heads, *sizes])
+        return None
 
     def _transposed(self, value: ir.Value, *sizes: int) -> ir.Value:
         """From [b, q, *sizes] to [images, q, heads, *sizes]."""
@@ -110,9 +102,9 @@ class Inputs:
         views, is_whole = trails[0] if len(maps) == 1 else [], True
         if source := layouts.common_source([trail[-1] for trail in trails], "p", facts):
             views, is_whole = list(layouts.earlier(source[0], facts)), source[1]
-        if found := _last(self._in_order(views, "pd")):
-            self.heads = found[1]
-            value = add("Reshape", found[0].value, [found[2], -1, self.heads, channels])
+        if found := next(self._in_order(views[::-1], "pd"), None):
+            view, self.heads, images = found
+            value = add("Reshape", view.value, [images, -1, self.heads, channels])
             if is_whole:
                 return value
             pixels = add("Mul", *(add("Gather", shapes, k, axis=1) for k in (0, 1)))
@@ -145,8 +137,7 @@ class Inputs:
             and heads == self.heads
             and len(set(points)) == 1
             and facts.shape(view.value)[2:] == facts.shape(offsets)[2:] == wanted
-            and {factor.letter for factor in view.layout[0]} <= {"b"}
-            and {factor.letter for factor in view.layout[1]} <= {"q"}
+            and view.starts_with("bq")
             and facts.shape(references)[2:] in [(1, 1, 1, 2), (1, levels, 1, 2)]
             and facts.shape(sizes)[-3:] == (levels, 1, 2)
             and len(facts.shape(sizes)) <= 6
@@ -169,17 +160,14 @@ class Inputs:
         source = layouts.common_source([trail[-1] for trail in trails], "k", facts)
         if source and source[1]:
             views = list(layouts.earlier(source[0], facts))
-        unscaled = list(
-            layouts.earlier(_before_scaling(views[-1], facts) if views else None, facts)
-        )
+        halved = _before_scaling(views[-1], facts) if views else None
+        unscaled = list(layouts.earlier(halved, facts))
         with suppress(ValueError):
             return self._offsets(unscaled[-1:])
         if found := self._taken(unscaled, "qkc", self._count, 2):
-            return found[1]
-        found = self._taken(views, "qkc", self._count, 2)
-        grid = (
-            found[1] if found else self._transposed(add("Concat", *grids, axis=2), self._count, 2)
-        )
+            return found
+        grid = self._taken(views, "qkc", self._count, 2)
+        grid = grid or self._transposed(add("Concat", *grids, axis=2), self._count, 2)
         return add("Mul", add("Add", grid, self._real(1)), self._real(0.5))
 
     def _weights(self, weights: ir.Value) -> ir.Value:
@@ -193,6 +181,5 @@ class Inputs:
                 logits = list(layouts.earlier(last._replace(value=operand(softmax)), facts))
                 if found := self._taken(logits, "qk", self._count):
                     self.settings["softmax"] = 1
-                    return found[1]
-        found = self._taken(views, "qk", self._count)
-        return found[1] if found else self._transposed(weights, self._count)
+                    return found
+        return self._taken(views, "qk", self._count) or self._transposed(weights, self._count)
