@@ -178,7 +178,7 @@ def test_a_loop_that_appends(start, rounds):
     assert not rewritten(fast)[1].changed
 
 
-def test_time_grows_no_faster_than_a_long_chain():
+def test_sizes_stay_short_along_a_chain():
     """Each size is the square of the last, which as an expression would double in length."""
     nodes = [helper.make_node("Shape", ["x"], ["size0"])]
     nodes += [helper.make_node("Mul", [f"size{k}"] * 2, [f"size{k + 1}"]) for k in range(3000)]
