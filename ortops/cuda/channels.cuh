@@ -45,7 +45,10 @@ struct Map {
 
   Map() = default;
   explicit Map(const Tensor& features, const Tensor& gradient = {})
-      : layout(map_layout(features)), x(features.as<S>()), dx(gradient.as<Compute<S>>()) {}
+      : layout(map_layout(features)), x(features.as<S>()), dx(gradient.as<Compute<S>>()) {
+    // An empty map has no address to count from.
+    if (features.size() == 0) layout.image_stride = layout.channel_stride = layout.pixel_stride = 0;
+  }
 
   bool is_packed() const {
     return layout.channel_stride == 1 && holds_packs(x, layout.pixel_stride);

@@ -146,9 +146,10 @@ def test_a_node_learns_how_many_threads_its_session_has(runs, planned):
     assert list(map(int, printed.split())) == planned
 
 
-def test_a_short_fuzzing_run(tmp_path):
-    options = "-seed=1", "-runs=60000", "-max_len=1500", "-len_control=0", "-timeout=60"
-    assert "Done 60000 runs" in run(program("asan", "fuzz"), *options, cwd=tmp_path)
+@pytest.mark.parametrize(("runs", "device"), [(60000, {}), (8000, {"ORTOPS_FUZZ_CUDA": "1"})])
+def test_a_short_fuzzing_run(tmp_path, runs, device):
+    options = "-seed=1", f"-runs={runs}", "-max_len=1500", "-len_control=0", "-timeout=60"
+    assert f"Done {runs} runs" in run(program("asan", "fuzz"), *options, cwd=tmp_path, **device)
 
 
 @pytest.mark.slow
