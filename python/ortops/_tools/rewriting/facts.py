@@ -13,7 +13,7 @@ import numpy as np
 import onnx_ir as ir
 from numpy.typing import NDArray
 
-from .nodes import attribute, operand, operator, optional
+from .nodes import RESHAPES, attribute, operand, operator, optional
 from .sizes import Product, Size, Symbols, product, quotient
 
 type Shape = tuple[Size, ...]
@@ -117,7 +117,7 @@ class Facts:
             return None
         declared: Sequence[Any] = [] if value.shape is None else list(value.shape)
         if own is None:
-            own = [size if isinstance(size, int) and size >= 0 else None for size in declared]
+            own = [None] * len(declared)
         if len(declared) != len(own):
             declared = [None] * len(own)
         shape = []
@@ -226,9 +226,9 @@ class Facts:
             fill = attribute(node, "value")
             return np.full(shape, 0 if fill is None else fill.numpy().item(), object)
         first = self.elements(operand(node))
+        if op in RESHAPES:
+            return first
         match op:
-            case "Reshape" | "Flatten" | "Squeeze" | "Unsqueeze" | "Identity":
-                return first
             case "Cast":
                 return _cast(first, operand(node).dtype, ir.DataType(attribute(node, "to")))
             case "Gather":
