@@ -13,23 +13,18 @@ IN_SESSIONS = {
     "suppression": detections.SUPPRESSION,
     "zero_border": zero_border.ATTENTION + zero_border.CONVOLUTION + zero_border.GRID,
 }
+WORKLOADS = IN_SESSIONS | {
+    "pytorch": workloads.CORE + zero_border.ATTENTION,
+    "drop_ins": workloads.TORCHVISION,
+    "lowered": [workload for suite in IN_SESSIONS.values() for workload in suite],
+}
 
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         prog="python -m benchmarks", description="Times ortops beside its peers."
     )
-    suites = [
-        *IN_SESSIONS,
-        "pytorch",
-        "drop_ins",
-        "models",
-        "sweep",
-        "scaling",
-        "strategies",
-        "refit",
-        "gpu",
-    ]
+    suites = [*WORKLOADS, "models", "sweep", "scaling", "strategies", "refit", "gpu"]
     parser.add_argument(
         "suites",
         nargs="*",
@@ -60,8 +55,7 @@ def parse_arguments() -> argparse.Namespace:
 def run_suite(suite: str, arguments: argparse.Namespace) -> None:
     # Each suite is imported alone, since a machine with a GPU may have only PyTorch.
     module = import_module(f"benchmarks.{'sessions' if suite in IN_SESSIONS else suite}")
-    options = IN_SESSIONS.get(suite, workloads.CORE + zero_border.ATTENTION)
-    options = workloads.TORCHVISION if suite == "drop_ins" else options
+    options = WORKLOADS.get(suite, [])
     chosen = [workload for workload in options if arguments.only in workload.name]
     if suite == "sweep":
         module.report(

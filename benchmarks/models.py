@@ -5,6 +5,7 @@ import statistics
 import tempfile
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -17,10 +18,13 @@ import torchvision
 import ortops
 from benchmarks.timing import Run, Table, milliseconds
 from ortops._tools.comparison import operator_shares
+from ortops._tools.lowering import NoStandardForm
 from support import detectors, stock_models
 from support.models import openmmlab_detector, session_options
 
 IMAGE = torch.rand(3, 480, 640, generator=torch.Generator().manual_seed(0))
+
+KINDS = "stock", "fast", "pooler", "lowered"
 
 Feeds = dict[str, np.ndarray]
 
@@ -107,14 +111,16 @@ def check_results(got: list[np.ndarray], want: list[np.ndarray]) -> None:
 
 def report(thread_counts: list[int], only: str) -> None:
     widths = {"model": 26, "threads": 7, "stock": 5, "accelerated": 11, "ratio": 5, "goal": 10}
-    table, notes = Table(**widths, our_pooler=10, OpenVINO=8), []
+    table, notes = Table(**widths, our_pooler=10, lowered=7, OpenVINO=8), []
     for model in (model for model in MODELS if only in model.name):
         with tempfile.TemporaryDirectory() as folder:
-            paths = {kind: Path(folder, f"{kind}.onnx") for kind in ("stock", "fast", "pooler")}
+            paths = {kind: Path(folder, f"{kind}.onnx") for kind in KINDS}
             feeds = model.write(paths["stock"])
             start = time.perf_counter()
             outcome = ortops.accelerate(paths["stock"], paths["fast"])
             seconds = time.perf_counter() - start
+            with suppress(NoStandardForm):
+                ortops.lower(paths["fast"], paths["lowered"])
             for threads in thread_counts:
                 runs: dict[str, Run] = {
                     kind: partial(
@@ -123,7 +129,8 @@ def report(thread_counts: list[int], only: str) -> None:
                     for kind, path in paths.items()
                     if path.exists()
                 }
-                check_results(runs["fast"](), runs["stock"]())
+                for kind in runs.keys() & {"fast", "lowered"}:
+                    check_results(runs[kind](), runs["stock"]())
                 if run := in_openvino(paths["stock"], feeds, threads):
                     runs["OpenVINO"] = run
                 times = in_turn(runs)
@@ -132,7 +139,11 @@ def report(thread_counts: list[int], only: str) -> None:
                 table.row(
                     *(model.name, threads, cells["stock"], cells["fast"], f"{ratio:.2f}"),
                     f"{model.goal}{' missed' if ratio < model.goal else ''}",
-                    *(cells.get("pooler", ""), cells.get("OpenVINO", "fails")),
+                    *(
+                        cells.get("pooler", ""),
+                        cells.get("lowered", ""),
+                        cells.get("OpenVINO", "fails"),
+                    ),
                 )
             shares = operator_shares(paths["fast"], "cpu", feeds)
             largest = ", ".join(f"{name} {share:.0%}" for name, share in shares[:7])

@@ -11,9 +11,8 @@ import numpy as np
 
 from benchmarks.detections import GROWING
 from benchmarks.sessions import ours
-from benchmarks.timing import Table, median_seconds, milliseconds
+from benchmarks.timing import Run, Table, median_seconds, milliseconds
 from benchmarks.workloads import DOTA_P3, Scene
-from support.cases import Case
 
 COUNTS = 4_700, 47_000, 470_000
 OPERATORS = {
@@ -27,11 +26,11 @@ def resident_megabytes(field: str) -> float:
     return int(re.findall(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[0]) / 1024
 
 
-def cost(case: Case) -> tuple[float, float]:
+def cost(run: Run) -> tuple[float, float]:
     """Seconds, and the peak of the memory that a first run adds, its output included."""
     # Memory that earlier work freed would be reused unseen.
     ctypes.CDLL(None).malloc_trim(0)
-    run, before = ours(case, threads=1), resident_megabytes("VmRSS")
+    before = resident_megabytes("VmRSS")
     Path("/proc/self/clear_refs").write_text("5")
     run()
     peak = resident_megabytes("VmHWM") - before
@@ -56,7 +55,7 @@ def report() -> None:
     }
     table = Table(operator=19, **dict.fromkeys(scenes, 17))
     for name, make in OPERATORS.items():
-        costs = (cost(make(scene)) for scene in scenes.values())
+        costs = (cost(ours(make(scene), threads=1)) for scene in scenes.values())
         table.row(name, *(f"{milliseconds(seconds)} ms, {peak:.0f} MB" for seconds, peak in costs))
     print()
     report_suppression()

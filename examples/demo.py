@@ -18,6 +18,8 @@ import ortops
 from ortops import export as ops
 
 COLOURS = ["gold", "deepskyblue", "tomato"]
+# A public-domain photograph by the US Navy.
+PORTRAIT = cbook.get_sample_data("grace_hopper.jpg", asfileobj=False)
 
 
 class Showcase(nn.Module):
@@ -121,9 +123,7 @@ def milliseconds(run: Callable[[], object]) -> float:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    # A public-domain portrait by the US Navy.
-    sample = cbook.get_sample_data("grace_hopper.jpg", asfileobj=False)
-    parser.add_argument("photograph", nargs="?", type=Path, default=sample)
+    parser.add_argument("photograph", nargs="?", type=Path, default=PORTRAIT)
     parser.add_argument("--out", type=Path, default=Path("out"), help="the folder to write to")
     arguments = parser.parse_args()
     inputs, model = example_inputs(read_photograph(arguments.photograph)), Showcase().eval()

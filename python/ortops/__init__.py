@@ -12,13 +12,21 @@ __all__ = ["InferenceSession", "Info", "get_library_path", "info", "register", "
 if TYPE_CHECKING:
     from ortops._tools import accelerate as accelerate
     from ortops._tools import check as check
+    from ortops._tools import lower as lower
     from ortops._tools import quantize as quantize
     from ortops._tools import register_schemas as register_schemas
     from ortops._tools import to_float16 as to_float16
 else:
 
     def __getattr__(name: str) -> object:
-        if name not in ("accelerate", "check", "quantize", "register_schemas", "to_float16"):
+        if name not in (
+            "accelerate",
+            "check",
+            "lower",
+            "quantize",
+            "register_schemas",
+            "to_float16",
+        ):
             raise AttributeError(f"module 'ortops' has no attribute {name!r}")
         from ortops import _tools
 

@@ -6,13 +6,14 @@ import signal
 import sys
 import textwrap
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
 import ortops
 from ortops import _signals
 from ortops._extras import require
+from ortops._info import CUDA_REMEDY
 
 
 def _printable(line: object) -> str:
@@ -22,6 +23,16 @@ def _printable(line: object) -> str:
 
 def _count(items: Sequence[object], noun: str) -> str:
     return f"{len(items)} {noun}{'' if len(items) == 1 else 's'}"
+
+
+def _print_by_kind(**labelled: Iterable[Any]) -> None:
+    for label, findings in labelled.items():
+        kinds = defaultdict(list)
+        for finding in findings:
+            kinds[finding.node.split()[0], finding.message].append(finding)
+        for (operator, message), (first, *others) in kinds.items():
+            summary = f"{1 + len(others)} {operator} nodes: {message}" if others else first
+            print(f"{label}: {_printable(summary)}")
 
 
 def _print_comparison(arguments: argparse.Namespace, feeds: Any) -> None:
@@ -52,19 +63,28 @@ def _accelerate(arguments: argparse.Namespace) -> int:
 
         feeds = read_feeds(Path(arguments.compare)) if arguments.compare else None
     report = ortops.accelerate(arguments.input, arguments.output, arguments.device)
-    for label, findings in [("changed", report.changed), ("left", report.left)]:
-        kinds = defaultdict(list)
-        for finding in findings:
-            kinds[finding.node.split()[0], finding.message].append(finding)
-        for (operator, message), (first, *others) in kinds.items():
-            summary = f"{1 + len(others)} {operator} nodes: {message}" if others else first
-            print(f"{label}: {_printable(summary)}")
+    _print_by_kind(changed=report.changed, left=report.left)
     counts = f"{_count(report.changed, 'node')} changed, {len(report.left)} left"
     print(f"Wrote {_printable(arguments.output)} for the device {report.device}: {counts}.")
     if report.changed:
         print("Open it with ortops.InferenceSession, or register the library at `ortops path`.")
     if arguments.compare is not None:
         _print_comparison(arguments, feeds)
+    return 0
+
+
+def _lower(arguments: argparse.Namespace) -> int:
+    from ortops._tools.lowering import NoStandardForm
+
+    try:
+        report = ortops.lower(arguments.input, arguments.output)
+    except NoStandardForm as error:
+        _print_by_kind(left=error.left)
+        print(f"Wrote nothing, since {_count(error.left, 'node')} would still need a library.")
+        return 1
+    _print_by_kind(changed=report.changed, kept=report.foreign)
+    print(f"Wrote {_printable(arguments.output)}: {_count(report.changed, 'node')} changed.")
+    print("It runs without ortops.")
     return 0
 
 
@@ -96,7 +116,7 @@ def _info(_arguments: argparse.Namespace) -> int:
         "instruction set": info.instruction_set,
         "CUDA kernels": f"built with CUDA {info.cuda_toolkit} for {architectures}"
         if info.cuda
-        else "not built",
+        else f"not built; {CUDA_REMEDY}",
     }
     for domain, names in itertools.groupby(info.operators, lambda name: name.split("::")[0]):
         rows[f"domain {domain}"] = ", ".join(name.split("::")[1] for name in names)
@@ -122,14 +142,16 @@ def _parser() -> argparse.ArgumentParser:
     parsers = {}
     for run, summary in [
         (_accelerate, "move a model's detection operators onto ortops, with the same results"),
+        (_lower, "write a model with only standard operators, for runtimes without ortops"),
         (_check, "list the nodes of a model that cannot run rightly, with remedies"),
         (_path, "print the path of the shared library"),
         (_info, "print the versions, the instruction set, CUDA support and the operators"),
     ]:
         parsers[run] = commands.add_parser(run.__name__[1:], help=summary, description=summary)
         parsers[run].set_defaults(run=run)
-    parsers[_accelerate].add_argument("input", metavar="IN", help="an ONNX file; it is not changed")
-    parsers[_accelerate].add_argument("output", metavar="OUT", help="the file to write")
+    for run in (_accelerate, _lower):
+        parsers[run].add_argument("input", metavar="IN", help="an ONNX file; it is not changed")
+        parsers[run].add_argument("output", metavar="OUT", help="the file to write")
     parsers[_accelerate].add_argument(
         "--device", choices=["cpu", "cuda"], default="cpu", help="where OUT will run (default: cpu)"
     )

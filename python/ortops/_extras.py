@@ -13,6 +13,7 @@ _REMEDIES = {
     ),
     "onnx": "the onnx package: `pip install onnx` (the extra ortops[tools]).",
     "onnx_ir": "the onnx-ir package: `pip install onnx-ir` (the extra ortops[tools]).",
+    "onnxscript": "the onnxscript package: `pip install onnxscript` (the extra ortops[tools]).",
     "tqdm": "the tqdm package: `pip install tqdm` (the extra ortops[tools]).",
     "torch": "PyTorch: `pip install torch onnx onnxscript` (the extra ortops[export]).",
 }

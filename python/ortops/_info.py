@@ -6,6 +6,8 @@ from importlib import metadata
 from ortops._library import get_library_path
 from ortops._schema import describe
 
+CUDA_REMEDY = "to get them, build from source with nvcc: ORTOPS_CUDA=ON pip install ."
+
 
 @dataclass(frozen=True)
 class Info:

@@ -4,7 +4,7 @@ option(ORTOPS_CUDA_SHIM "Run the CUDA kernels on the host; needs Clang and Addre
 get_target_property(simd_objects ortops SIMD_OBJECTS)
 function(add_test_program name source)
   add_executable(${name} ${source} $<TARGET_OBJECTS:ortops> ${simd_objects})
-  target_link_libraries(${name} PRIVATE ortops_options ${ARGN})
+  target_link_libraries(${name} PRIVATE ortops_options ${CMAKE_DL_LIBS} ${ARGN})
 endfunction()
 
 add_executable(pool_size pool_size.cc)

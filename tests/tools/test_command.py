@@ -9,8 +9,9 @@ from onnx import helper
 
 import ortops
 from ortops._cli import main
-from support.cases import load_golden
-from support.models import make_model, model_of, value_info
+from support.cases import assert_outputs, load_golden
+from support.lowering import plain_session
+from support.models import feeds, make_model, model_of, value_info
 from support.openmmlab_forms import FORMS, load_form
 
 
@@ -108,7 +109,7 @@ def test_a_node_with_nothing_in_it_is_reported(command, tmp_path, op):
     assert not ortops.accelerate(tmp_path / "m.onnx", tmp_path / "out.onnx").changed
 
 
-@pytest.mark.parametrize("name", ["check", "accelerate"])
+@pytest.mark.parametrize("name", ["check", "accelerate", "lower"])
 @pytest.mark.parametrize("kind", ["missing", "empty", "text", "truncated", "folder"])
 def test_a_bad_file_gets_one_line(command, tmp_path, name, kind):
     path = tmp_path / "model.json"
@@ -118,11 +119,39 @@ def test_a_bad_file_gets_one_line(command, tmp_path, name, kind):
         path.write_bytes(contents[kind])
     elif kind == "folder":
         path.mkdir()
-    status, (line,) = command(name, path, *[tmp_path / "out.onnx"] * (name == "accelerate"))
+    status, (line,) = command(name, path, *[tmp_path / "out.onnx"] * (name != "check"))
     assert status == 2
     assert str(path) in line
     assert ("is not an ONNX model" if kind in contents else "cannot read") in line
     assert not (tmp_path / "out.onnx").exists()
+
+
+def test_lower_writes_a_standard_file(command, tmp_path):
+    golden = load_golden("DeformablePSROIPool/mxnet_multiclass")
+    onnx.save(model_of(golden.case), tmp_path / "in.onnx")
+    status, (changed, *_) = command("lower", tmp_path / "in.onnx", tmp_path / "out.onnx")
+    assert (status, changed) == (
+        0,
+        "changed: ortops::DeformablePSROIPool number 0: now standard operators",
+    )
+    got = plain_session(onnx.load(tmp_path / "out.onnx")).run(None, feeds(golden.case))
+    assert_outputs(golden.case, got, golden.outputs)
+
+
+def test_lower_lists_what_has_no_standard_form(command, tmp_path):
+    onnx.save(model_of(load_golden("NMSRotated/mmdeploy_single").case), tmp_path / "in.onnx")
+    status, (left, verdict) = command("lower", tmp_path / "in.onnx", tmp_path / "out.onnx")
+    assert status == 1
+    assert left.startswith("left: mmdeploy::NMSRotated number 0: no standard operator")
+    assert verdict.startswith("Wrote nothing")
+    assert not (tmp_path / "out.onnx").exists()
+
+
+def test_a_build_without_cuda_names_the_way_to_get_it(command, tmp_path):
+    onnx.save(model_of(load_golden("RoIPool/caffe2_basic").case), tmp_path / "m.onnx")
+    for arguments in (["info"], ["check", tmp_path / "m.onnx"]):
+        words = " ".join(command(*arguments)[1]).split()
+        assert ("ORTOPS_CUDA=ON" in words) != ortops.info().cuda
 
 
 def test_info(command):

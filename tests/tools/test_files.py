@@ -25,6 +25,7 @@ FEEDS = {
 }
 TOOLS = {
     "accelerate": ortops.accelerate,
+    "lower": ortops.lower,
     "to_float16": ortops.to_float16,
     "quantize": lambda source, target: ortops.quantize(source, target, [FEEDS]),
 }

@@ -16,6 +16,7 @@ import ortops
 from ortops._tools.acceleration import accelerated
 from support import detectors, stock_models
 from support.exporting import default_exporter, torchscript_exporter
+from support.lowering import lowered
 from support.models import make_model, openmmlab_detector, session_for, value_info
 from support.mutations import mutated
 from support.stock_forms import ATTENTION, PYRAMIDS, attention_inputs, pyramid_inputs
@@ -191,7 +192,10 @@ def check_whole(stock, inputs, fused):
     fast, report = rewritten(stock)
     assert not report.left
     assert {name: operators(fast)[name] for name in fused} == fused
-    assert_same(results(fast, inputs), results(stock, inputs), 1e-4)
+    want = results(stock, inputs)
+    assert_same(results(fast, inputs), want, 1e-4)
+    if "NMSRotated" not in operators(fast):
+        assert_same(results(lowered(fast), inputs), want, 1e-4)
 
 
 @pytest.mark.parametrize(

@@ -54,6 +54,12 @@ def test_inference_reads_what_other_releases_export(name):
         onnx.checker.check_model(model, full_check=True)
 
 
+def test_a_placeholder_of_unknown_size_may_be_empty():
+    golden = load_golden("MMCVDeformRoIPool/mmcvhost_empty_offset")
+    _, (y,) = inferred(golden.case, [*(x.shape for x in golden.case.inputs[:2]), [None]])
+    assert sizes(y) == list(golden.outputs[0].shape)
+
+
 def test_symbols_pass_through():
     case = load_golden("DeformablePSROIPool/mxnet_rfcn_7x7").case.but(output_dim=None)
     _, (y,) = inferred(case, [["N", 98, "H", "W"], ["R", 5], None])

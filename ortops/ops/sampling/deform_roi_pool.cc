@@ -34,6 +34,8 @@ class DeformRoiPool final : public SamplingOperator {
     SampleJob job = SamplingOperator::job(inputs);
     const Shape& shape = inputs[2].shape;
     if (!inputs[2].present() || std::count(shape.begin(), shape.end(), 0) > 0) return job;
+    // A placeholder whose sizes are not known yet may turn out to be empty.
+    if (shape.size() != 4 && !std::all_of(shape.begin(), shape.end(), is_known)) return job;
     const Shape expected = {job.rois.shape[0], 2, job.sampling.pooled_h, job.sampling.pooled_w};
     if (!matches(shape, expected)) {
       fail("offset has shape ", to_string(shape), ", but must be ", to_string(expected),

@@ -1,55 +1,29 @@
 """Moves what it can of a model onto our kernels, and gives our nodes their domain."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-import onnx
-from onnx import FunctionProto, ModelProto, NodeProto
+from onnx import ModelProto, NodeProto
 
 from ortops._extras import require
-from ortops._schema import Schema, describe
 from ortops._tools.files import Destination, PathLike, load_structure
-from ortops._tools.functions import inlined
-from ortops._tools.graphs import Finding, Site, canonical, import_domain, sites
+from ortops._tools.graphs import Changes, canonical
+from ortops._tools.preparation import prepared
 
 type Device = Literal["cpu", "cuda"]
 
+# What `check` points out, and what is worth inlining a function for.
 _CANDIDATES = "RoiAlign", "MaxRoiPool", "NonMaxSuppression", "DeformConv", "GridSample"
-_IN_FUNCTION = "its function imports other opsets than the model, and cannot be inlined"
 
 
 @dataclass
-class Acceleration:
-    changed: list[Finding] = field(default_factory=list)
-    left: list[Finding] = field(default_factory=list)  # Each with the reason.
+class Acceleration(Changes):
     device: Device = "cpu"  # What the result is for.
 
 
 def is_candidate(node: NodeProto) -> bool:
     return not canonical(node.domain) and node.op_type in _CANDIDATES
-
-
-def schema_without_domain(node: NodeProto) -> Schema | None:
-    """The operator of ours that is meant by a node which an old exporter wrote with no domain."""
-    if canonical(node.domain) or onnx.defs.has(node.op_type):
-        return None
-    schemas = describe().schemas.values()
-    return next((own for own in schemas if node.op_type in (own.name, *own.aliases)), None)
-
-
-def _is_wanted(node: NodeProto) -> bool:
-    return is_candidate(node) or bool(schema_without_domain(node))
-
-
-def _mend_domains(model: ModelProto, all_sites: list[Site], report: Acceleration) -> None:
-    for site in all_sites:
-        if isinstance(site.owner, FunctionProto):
-            report.left += [site.finding(_IN_FUNCTION)] * _is_wanted(site.node)
-        elif schema := schema_without_domain(site.node):
-            report.changed.append(site.finding(f"now {schema.domains[0]}::{schema.name}"))
-            site.node.domain, site.node.op_type = schema.domains[0], schema.name
-            import_domain(model, site.node.domain, describe().opset)
 
 
 def accelerated(
@@ -60,16 +34,11 @@ def accelerated(
         raise ValueError(f"device is {device!r}, but must be 'cpu' or 'cuda'")
     require("onnx_ir")
     from ortops._tools.rewriting.driver import rewritten
+    from ortops._tools.rewriting.rules import CUDA_RULES, RULES
 
-    # ONNX Runtime cannot infer the type of a custom node inside a function.
-    model, report = inlined(model, _is_wanted), Acceleration(device=device)
-    all_sites = sites(model, infers=False)
-    _mend_domains(model, all_sites, report)
-    in_graphs = [site for site in all_sites if site.owner is model]
-    outcome = rewritten(model, in_graphs, source, device == "cuda")
-    report.changed += outcome.changed
-    report.left += outcome.left
-    return outcome.model, report
+    report = Acceleration(device=device)
+    model = prepared(model, is_candidate, report)
+    return rewritten(model, source, CUDA_RULES if device == "cuda" else RULES, report), report
 
 
 def accelerate(input: PathLike, output: PathLike, device: Device = "cpu") -> Acceleration:

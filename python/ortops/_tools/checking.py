@@ -10,12 +10,13 @@ import onnx
 from onnx import ModelProto, NodeProto, helper
 
 from ortops._extras import require
+from ortops._info import CUDA_REMEDY
 from ortops._schema import Schema, describe
 from ortops._session import InferenceSession
-from ortops._tools.acceleration import is_candidate, schema_without_domain
+from ortops._tools.acceleration import is_candidate
 from ortops._tools.files import PathLike, load_structure
 from ortops._tools.functions import inlined
-from ortops._tools.graphs import Finding, Site, canonical, our_schema, sites
+from ortops._tools.graphs import Finding, Site, canonical, our_schema, schema_without_domain, sites
 from ortops._tools.rounding import rounded_geometry
 from ortops._tools.schemas import infer_types, native_node
 
@@ -156,7 +157,11 @@ def _note(site: Site) -> str | None:
     if schema := our_schema(site.node):
         if schema.runs_on_cuda:
             return None
-        reason = "it has no CUDA kernel" if describe().cuda else "this build has no CUDA kernels"
+        reason = (
+            "it has no CUDA kernel"
+            if describe().cuda
+            else f"this build has no CUDA kernels; {CUDA_REMEDY}"
+        )
         return f"in a CUDA session it falls back to the CPU, since {reason}"
     if is_candidate(site.node):
         return "`ortops accelerate` may make it faster"

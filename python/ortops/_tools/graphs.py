@@ -5,7 +5,7 @@ import heapq
 import itertools
 from collections import ChainMap, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import onnx
 from google.protobuf.message import Message
@@ -22,8 +22,8 @@ def parts[Part: Message](message: Message, kind: type[Part]) -> Iterator[Part]:
     if isinstance(message, kind):
         yield message
         return
-    for field, value in message.ListFields():
-        if field.message_type:
+    for descriptor, value in message.ListFields():
+        if descriptor.message_type:
             for child in [value] if isinstance(value, Message) else value:
                 yield from parts(child, kind)
 
@@ -58,6 +58,14 @@ def our_schema(node: NodeProto) -> Schema | None:
     return schema if schema and node.domain in schema.domains else None
 
 
+def schema_without_domain(node: NodeProto) -> Schema | None:
+    """The operator of ours that is meant by a node which an old exporter wrote with no domain."""
+    if canonical(node.domain) or onnx.defs.has(node.op_type):
+        return None
+    schemas = describe().schemas.values()
+    return next((own for own in schemas if node.op_type in (own.name, *own.aliases)), None)
+
+
 @dataclass(frozen=True)
 class Finding:
     """Something to say about one node, or about the whole model."""
@@ -67,6 +75,12 @@ class Finding:
 
     def __str__(self) -> str:
         return f"{self.node}: {self.message}"
+
+
+@dataclass
+class Changes:
+    changed: list[Finding] = field(default_factory=list)
+    left: list[Finding] = field(default_factory=list)  # Each with the reason.
 
 
 @dataclass
@@ -168,7 +182,8 @@ def _walk(
 
 def sites(model: ModelProto, infers: bool = True) -> list[Site]:
     """Unless it `infers` them, only the types that the model declares are known."""
-    register_schemas()
+    if infers:
+        register_schemas()
     try:
         typed = onnx.shape_inference.infer_shapes(model) if infers else model
     except (onnx.shape_inference.InferenceError, onnx.checker.ValidationError, ValueError):

@@ -1,10 +1,11 @@
 """Runs the rules over a model."""
 
 import itertools
+import logging
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import onnx
 import onnx_ir as ir
@@ -12,22 +13,12 @@ from numpy.typing import NDArray
 from onnx_ir.passes.common import ShapeInferencePass
 
 from ortops._tools import external_data
-from ortops._tools.graphs import Finding, Site, lists_all_weights
+from ortops._tools.graphs import Changes, Finding, lists_all_weights, sites
 from ortops._tools.schemas import register_schemas
 
 from .editor import Editor, Match, Rule
 from .facts import Reader
 from .nodes import made_by, operator
-from .rules import RULES
-
-_OPERATORS = {name for rule in RULES for name in rule.operators}
-_ON_CUDA = "ours has not been measured as faster than the runtime's own GPU kernels"
-
-
-class Outcome(NamedTuple):
-    model: onnx.ModelProto
-    changed: list[Finding]
-    left: list[Finding]
 
 
 def _reader(source: Path | None, weights_are_listed: bool) -> Reader:
@@ -55,7 +46,11 @@ def _inferred_shapes(model: ir.Model) -> Iterator[dict[ir.Value, ir.Shape | None
     values += [value for graph in model.graphs() for value in graph.inputs]
     declared = [(value, value.type, value.shape) for value in values]
     register_schemas()
+    # It would log a traceback for a malformed node, which gets a plain reason later.
+    logger, silence = logging.getLogger(ShapeInferencePass.__module__), logging.Filter("nothing")
+    logger.addFilter(silence)
     ShapeInferencePass(check_type=False, strict_mode=False)(model)
+    logger.removeFilter(silence)
     yield {value: shape for value, _, shape in declared}
     for value, own_type, shape in declared:
         value.type, value.shape = own_type, shape
@@ -69,34 +64,35 @@ def _match(rule: Rule, node: ir.Node) -> Match | None:
 
 
 def rewritten(
-    proto: onnx.ModelProto, sites: Sequence[Site], source: Path | None, for_cuda: bool
-) -> Outcome:
-    """`sites` are those of its graphs. If no rule applies, the model is the one that was given."""
-    changed: list[Finding] = []
-    left: list[Finding] = []
-    if not any(site.node.op_type in _OPERATORS for site in sites):
-        return Outcome(proto, changed, left)
-    if any(getattr(site.body, "sparse_initializer", None) for site in sites):
-        return Outcome(proto, [], [Finding("the model", "onnx-ir would drop its sparse tensors")])
+    proto: onnx.ModelProto, source: Path | None, rules: Sequence[Rule], report: Changes
+) -> onnx.ModelProto:
+    """Adds to `report`. If no rule applies, the model is the one that was given."""
+    operators = {name.removeprefix("ours::") for rule in rules for name in rule.operators}
+    own_sites = [site for site in sites(proto, infers=False) if site.owner is proto]
+    if not any(site.node.op_type in operators for site in own_sites):
+        return proto
     try:
+        if any(getattr(site.body, "sparse_initializer", None) for site in own_sites):
+            raise ir.serde.SerdeError("it would drop the sparse tensors")
         model = ir.from_proto(proto)
     except ir.serde.SerdeError as error:
-        return Outcome(proto, [], [Finding("the model", f"onnx-ir cannot read it: {error}")])
-    site_of = dict(zip(model.graph.all_nodes(), sites, strict=True))
+        report.left.append(Finding("the model", f"onnx-ir cannot read it: {error}"))
+        return proto
+    site_of = dict(zip(model.graph.all_nodes(), own_sites, strict=True))
     model.graph.sort()
+    changed: list[Finding] = []
     with _inferred_shapes(model) as declared:
         editor = Editor(model, _reader(source, lists_all_weights(proto)), declared)
-        for rule, node in itertools.product(RULES, site_of):
+        for rule, node in itertools.product(rules, site_of):
             if (match := _match(rule, node)) is None:
                 continue
             try:
-                if for_cuda and not rule.suits_cuda:
-                    raise ValueError(_ON_CUDA)
                 message = match.rewrite(editor)
             except (ValueError, IndexError, TypeError) as reason:  # The last two, if malformed.
                 editor.discard()
                 prefix = f"its {rule.pattern} is not fused, since " if rule.pattern else ""
-                left.append(site_of[match.nodes[-1]].finding(f"{prefix}{reason}"))
+                report.left.append(site_of[match.nodes[-1]].finding(f"{prefix}{reason}"))
             else:
                 changed += [site_of[own].finding(message) for own in match.nodes]
-    return Outcome(ir.to_proto(model) if changed else proto, changed, left)
+    report.changed += changed
+    return ir.to_proto(model) if changed else proto

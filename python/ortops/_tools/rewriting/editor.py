@@ -17,6 +17,10 @@ from .nodes import operator
 _FLOATS = ir.DataType.FLOAT16, ir.DataType.FLOAT, ir.DataType.DOUBLE
 
 
+def is_used(value: ir.Value) -> bool:
+    return bool(value.uses()) or value.is_graph_output() or value.is_graph_input()
+
+
 class Editor:
     """New nodes wait until `replace` puts them in, so a rule may give up at any point."""
 
@@ -65,21 +69,30 @@ class Editor:
         self.waiting = []
 
     def replace(self, old: ir.Value, new: ir.Value, after: bool = False) -> None:
-        """Also removes whatever served only `old`. New nodes go before its node, or `after` it."""
-        root, node = old.producer(), new.producer()
+        root = old.producer()
         assert root is not None
+        self.replace_all({old: new}, root, after)
+
+    def replace_all(
+        self, news: dict[ir.Value, ir.Value], root: ir.Node, after: bool = False
+    ) -> None:
+        """Replaces outputs of `root`, and removes whatever served only them.
+
+        New nodes go before it, or `after` it.
+        """
         assert root.graph is not None
-        assert node is not None
         (root.graph.insert_after if after else root.graph.insert_before)(root, self.waiting)
         if any(own.domain == "ortops" for own in self.waiting):
             self.model.opset_imports.setdefault("ortops", describe().opset)
         added, self.waiting = self.waiting, []
-        new.name, old.name, new.type, new.shape = old.name, new.name, old.type, self._outline(old)
-        if not after:
-            node.name = root.name or node.name
-        self.facts.inherit(new, old)
-        old.replace_all_uses_with(new, replace_graph_outputs=True)
-        self.remove_unused([old, *(own.outputs[0] for own in added)])
+        for old, new in news.items():
+            new.name, old.name = old.name, new.name
+            new.type, new.shape = old.type, self._outline(old)
+            self.facts.inherit(new, old)
+            old.replace_all_uses_with(new, replace_graph_outputs=True)
+            if root.name and not after and (node := new.producer()) and old is root.outputs[0]:
+                node.name = root.name
+        self.remove_unused([*news, root.outputs[0], *(own.outputs[0] for own in added)])
 
     def _outline(self, value: ir.Value) -> ir.Shape | None:
         """The runtime cannot infer shapes past our nodes, and optimises what follows by them."""
@@ -91,9 +104,6 @@ class Editor:
         return None
 
     def remove_unused(self, values: Iterable[ir.Value | None]) -> None:
-        def is_used(value: ir.Value) -> bool:
-            return bool(value.uses()) or value.is_graph_output() or value.is_graph_input()
-
         pending = list(values)
         while pending:
             value = pending.pop()
