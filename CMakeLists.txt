@@ -35,16 +35,18 @@ file(GLOB_RECURSE sources CONFIGURE_DEPENDS ortops/*.cc)
 file(GLOB simd_sources CONFIGURE_DEPENDS ortops/cpu/simd/*/kernels.cc)
 list(REMOVE_ITEM sources ${simd_sources})
 add_library(ortops SHARED ${sources})
-target_link_libraries(ortops PRIVATE ortops_options)
+target_link_libraries(ortops PRIVATE ortops_options ${CMAKE_DL_LIBS})
 include(cmake/instruction_sets.cmake)
 file(GLOB cuda_sources CONFIGURE_DEPENDS ortops/cuda/*.cu)
 include(cmake/cuda.cmake)
 
 if(CMAKE_SYSTEM_NAME STREQUAL "Linux")
-  # ONNX Runtime unloads a library with the options that named it, but our threads and the
-  # operator tables must stay.
-  target_link_options(ortops PRIVATE
-    LINKER:--version-script=${PROJECT_SOURCE_DIR}/ortops/exports.map LINKER:-z,nodelete)
+  target_link_options(ortops PRIVATE LINKER:--version-script=${PROJECT_SOURCE_DIR}/ortops/exports.map)
+endif()
+
+if(WIN32)
+  # MinGW would name it libortops.dll.
+  set_target_properties(ortops PROPERTIES PREFIX "")
 endif()
 
 if(ORTOPS_TESTS)

@@ -9,7 +9,7 @@ CXX_FILES = $(shell git ls-files -co --exclude-standard '*.h' '*.cc' '*.cu' '*.c
 # One GPU architecture is enough while developing. `pip install .` builds them all.
 CUDA_ARCHITECTURES ?= 90
 
-.PHONY: install demo test test-native bench refit lint format reference fuzz gpu-build gpu-check check-all
+.PHONY: install demo test test-native bench refit lint format reference fuzz wheels gpu-build gpu-check check-all
 
 $(VENV)/.ready: requirements-dev.txt .python-version
 	$(PYTHON) -m venv $(VENV)
@@ -37,7 +37,8 @@ test: install
 test-native: install
 	$(BIN)/pytest -m 'native and not slow'
 
-# Also needs qemu-user, g++-aarch64-linux-gnu and 16 GB of memory. It installs the last commit.
+# Also needs qemu-user, g++-aarch64-linux-gnu, wine, wine64, llvm-19, Node.js and 16 GB of memory.
+# It installs the last commit.
 check-all: lint test test-native
 	$(BIN)/pytest -m slow
 
@@ -54,6 +55,25 @@ fuzz: $(VENV)/.ready
 	$(BIN)/cmake --build build/asan --target fuzz
 	mkdir -p build/corpus
 	cd build && asan/tests/native/fuzz -max_total_time=$(FUZZ_SECONDS) -max_len=1500 -len_control=0 corpus
+
+PLATFORMS ?= manylinux_2_28_x86_64 manylinux_2_28_aarch64 win_amd64 macosx_13_0_arm64
+WHEEL_TOOLS := $(abspath build/wheels/tools)
+
+$(WHEEL_TOOLS)/.ready: .python-version
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install --quiet build cmake ninja scikit-build-core 'pythran==0.19.*' 'ziglang==0.17.*'
+	touch $@
+
+# The sdist, and a CPU wheel for each platform, in dist/.
+wheels: export PATH := $(WHEEL_TOOLS)/bin:$(PATH)
+wheels: $(WHEEL_TOOLS)/.ready
+	python -m build --no-isolation --sdist
+	for platform in $(PLATFORMS); do \
+	  python -m build --no-isolation --wheel -Cwheel.tags=py3-none-$$platform \
+	    -Cbuild-dir=build/wheels/$$platform -Ccmake.toolchain-file=cmake/zig.cmake \
+	    -Ccmake.define.WHEEL_PLATFORM=$$platform -Ccmake.define.ORTOPS_CUDA=OFF \
+	    -Cinstall.strip=false || exit; \
+	done
 
 GPU_DIGEST = find CMakeLists.txt cmake ortops python export -type f ! -name '*.pyc' \
   | LC_ALL=C sort | xargs sha256sum

@@ -13,10 +13,12 @@ IN_SESSIONS = {
     "suppression": detections.SUPPRESSION,
     "zero_border": zero_border.ATTENTION + zero_border.CONVOLUTION + zero_border.GRID,
 }
+ALL = [workload for suite in IN_SESSIONS.values() for workload in suite]
 WORKLOADS = IN_SESSIONS | {
     "pytorch": workloads.CORE + zero_border.ATTENTION,
     "drop_ins": workloads.TORCHVISION,
-    "lowered": [workload for suite in IN_SESSIONS.values() for workload in suite],
+    "lowered": ALL,
+    "wheel": ALL,
 }
 
 

@@ -1,7 +1,6 @@
 """Times whole stock models: as they are exported, after `ortops accelerate`, and in OpenVINO."""
 
 import os
-import statistics
 import tempfile
 import time
 from collections.abc import Callable
@@ -16,7 +15,7 @@ import torch
 import torchvision
 
 import ortops
-from benchmarks.timing import Run, Table, milliseconds
+from benchmarks.timing import Run, Table, in_turn, milliseconds
 from ortops._tools.comparison import operator_shares
 from ortops._tools.lowering import NoStandardForm
 from support import detectors, stock_models
@@ -88,19 +87,6 @@ def in_openvino(path: Path, feeds: Feeds, threads: int) -> Run | None:
     except RuntimeError:
         return None
     return run
-
-
-def in_turn(runs: dict[str, Run]) -> dict[str, float]:
-    """The median of each. They take turns, so that they meet the same noise."""
-    times: dict[str, list[float]] = {name: [] for name in runs}
-    for _ in range(7):
-        for name, run in runs.items():
-            time.sleep(0.1)  # Lets the spinning threads of the last fall asleep.
-            turn_ends = time.perf_counter() + 0.3
-            while (start := time.perf_counter()) < turn_ends:
-                run()
-                times[name].append(time.perf_counter() - start)
-    return {name: statistics.median(own[1:]) for name, own in times.items()}
 
 
 def check_results(got: list[np.ndarray], want: list[np.ndarray]) -> None:

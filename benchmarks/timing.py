@@ -18,6 +18,19 @@ def median_seconds(run: Run, budget: float = 0.4) -> float:
     return statistics.median(times[len(times) // 3 :])
 
 
+def in_turn(runs: dict[str, Run], turn: float = 0.3, pause: float = 0.1) -> dict[str, float]:
+    """The median of each. They take turns, so that they meet the same noise."""
+    times: dict[str, list[float]] = {name: [] for name in runs}
+    for _ in range(7):
+        for name, run in runs.items():
+            time.sleep(pause)  # Lets the spinning threads of the last fall asleep.
+            turn_ends = time.perf_counter() + turn
+            while (start := time.perf_counter()) < turn_ends:
+                run()
+                times[name].append(time.perf_counter() - start)
+    return {name: statistics.median(own[1:]) for name, own in times.items()}
+
+
 def alternating_seconds(
     conditions: Sequence[Callable[[], AbstractContextManager[object]]], run: Run, budget: float
 ) -> list[float]:

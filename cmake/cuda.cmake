@@ -40,7 +40,6 @@ endif()
 enable_language(CUDA)
 
 target_sources(ortops PRIVATE ${cuda_sources})
-target_link_libraries(ortops PRIVATE ${CMAKE_DL_LIBS})
 target_compile_definitions(ortops PRIVATE ORTOPS_WITH_CUDA)
 # With the static runtime, the library loads on a machine that has no driver.
 set_target_properties(ortops PROPERTIES

@@ -26,7 +26,7 @@ if(MSVC)
   add_instruction_set(avx2 kAvx2 /arch:AVX2)
   add_instruction_set(avx512 kAvx512 /arch:AVX512)
 else()
-  set(avx2_flags -mavx2 -mfma -mf16c)
+  set(avx2_flags -mavx2 -mfma -mf16c -mpopcnt)
   add_instruction_set(avx2 kAvx2 ${avx2_flags})
   add_instruction_set(avx512 kAvx512 ${avx2_flags} -mavx512f -mavx512cd -mavx512dq -mavx512bw
                       -mavx512vl -mprefer-vector-width=512)

@@ -10,6 +10,7 @@
 #include "cpu/simd/dispatch.h"
 #include "ort/custom_op.h"
 #include "ort/runtime.h"
+#include "ort/stay_loaded.h"
 #include "schema/registry.h"
 
 namespace ortops::ort {
@@ -38,6 +39,7 @@ struct Catalogue {
 // Sessions point into it until they end, which may be after static objects do, so it never ends.
 const Catalogue& catalogue(const OrtApi& api) {
   static const Catalogue* const shared = [&] {
+    stay_loaded();
     auto built = std::make_unique<Catalogue>();
     for (const Schema& schema : schemas()) {
       built->add(api, schema, Device::kCpu);

@@ -1,6 +1,7 @@
 """The `ortops` command."""
 
 import argparse
+import io
 import itertools
 import signal
 import sys
@@ -168,6 +169,9 @@ def _parser() -> argparse.ArgumentParser:
 
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = _parser().parse_args(argv)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A pipe on Windows has an encoding that lacks most letters.
+        sys.stdout.reconfigure(errors="backslashreplace")
     # Ctrl-C then ends the command as SIGTERM does: at once, even in native code, and quietly.
     raises = signal.getsignal(signal.SIGINT) is signal.default_int_handler
     try:

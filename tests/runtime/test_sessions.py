@@ -1,7 +1,10 @@
 """The operators inside real graphs, beside other libraries, and under load."""
 
 import copy
+import ctypes
 import importlib.util
+import os
+import shutil
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -186,3 +189,18 @@ def test_a_setting_of_the_standard_suppression_may_be_omitted_in_the_middle(omit
     np.testing.assert_array_equal(
         *(session_for(own).run(None, feeds(case)) for own in (ours, theirs)), strict=True
     )
+
+
+def test_the_library_outlives_the_options_that_named_it(tmp_path):
+    """Sessions of other languages do not keep their options alive."""
+    (tmp_path / "検出").mkdir()
+    path, options = (
+        shutil.copy(ortops.get_library_path(), str(tmp_path / "検出")),
+        session_options(),
+    )
+    options.register_custom_ops_library(path)
+    del options
+    if os.name == "nt":
+        assert ctypes.windll.kernel32.GetModuleHandleW(path)
+    else:
+        assert ctypes.CDLL(path, os.RTLD_NOLOAD)

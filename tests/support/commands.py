@@ -14,6 +14,8 @@ def run(*command, cwd=ROOT, **environment):
         cwd=cwd,
         env=os.environ | environment,
         text=True,
+        errors="replace",
+        input="",
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
     )

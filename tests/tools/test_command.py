@@ -1,5 +1,7 @@
+import os
 import subprocess
 import sys
+import sysconfig
 from pathlib import Path
 
 import numpy as np
@@ -168,8 +170,19 @@ def test_info(command):
         assert text in "\n".join(lines)
 
 
+def test_a_name_that_the_output_cannot_encode(tmp_path):
+    onnx.save(
+        make_model([helper.make_node("Odd", [], ["y"], "検出")], [], ["y"]), tmp_path / "検.onnx"
+    )
+    command = [sys.executable, "-m", "ortops", "check", tmp_path / "検.onnx"]
+    environment = os.environ | {"PYTHONIOENCODING": "cp1252"}
+    result = subprocess.run(command, input="", capture_output=True, text=True, env=environment)
+    assert result.returncode == 1
+    assert r"Odd '\u691c\u51fa'" in result.stdout
+
+
 @pytest.mark.parametrize(
-    "program", [[sys.executable, "-m", "ortops"], [Path(sys.executable).with_name("ortops")]]
+    "program", [[sys.executable, "-m", "ortops"], [Path(sysconfig.get_path("scripts"), "ortops")]]
 )
 def test_path(program, tmp_path):
     printed = subprocess.check_output([*program, "path"], text=True, cwd=tmp_path)

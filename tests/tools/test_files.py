@@ -8,6 +8,7 @@ import subprocess
 import sys
 import textwrap
 import threading
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -23,6 +24,7 @@ FEEDS = {
     "x": Draw(0, np.float32).normal(1, 8, 9, 9),
     "rois": np.float32([[0, 1, 1, 6, 7], [0, 2, 0, 8, 4]]),
 }
+posix = pytest.mark.skipif(os.name == "nt", reason="needs links, pipes, modes or signals")
 TOOLS = {
     "accelerate": ortops.accelerate,
     "lower": ortops.lower,
@@ -100,6 +102,7 @@ def test_external_data_is_copied(tool, external, tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize(("umask", "mode"), [(0o022, 0o644), (0o007, 0o660), (0o077, 0o600)])
+@posix
 def test_permissions_follow_the_umask(tool, external, tmp_path, umask, mode):
     before = os.umask(umask)
     try:
@@ -110,6 +113,8 @@ def test_permissions_follow_the_umask(tool, external, tmp_path, umask, mode):
 
 
 def move_behind_link(path, folder):
+    if os.name == "nt":
+        pytest.skip("needs links")
     folder.mkdir(parents=True, exist_ok=True)
     path.symlink_to(path.rename(folder / f"blob-{path.name}"))
 
@@ -160,7 +165,7 @@ def test_what_the_runtime_refuses_is_not_read(tool, external, tmp_path, layout):
 
 @pytest.mark.parametrize("name", ["model.onnx", "fast.onnx", "fast.onnx.data", "link.onnx"])
 def test_the_input_is_never_overwritten(tool, external, name):
-    external.with_name("link.onnx").symlink_to(external)
+    (os.link if os.name == "nt" else os.symlink)(external, external.with_name("link.onnx"))
     before = snapshot(external.parent)
     with pytest.raises(ValueError, match="would overwrite the input"):
         tool(external, external.with_name(name))
@@ -169,6 +174,7 @@ def test_the_input_is_never_overwritten(tool, external, name):
 
 @pytest.mark.parametrize("exists", [False, True])
 @pytest.mark.parametrize("name", ["v2.onnx", "store/v2.onnx", "store/latest.onnx"])
+@posix
 def test_a_link_is_written_through(external, tmp_path, name, exists):
     link, file = tmp_path / "latest.onnx", tmp_path / name
     (tmp_path / "store").mkdir()
@@ -182,6 +188,7 @@ def test_a_link_is_written_through(external, tmp_path, name, exists):
         assert_runs_like(path, run(external))
 
 
+@posix
 def test_another_models_data_beside_a_link_is_not_replaced(external, tmp_path):
     (tmp_path / "store").mkdir()
     (tmp_path / "latest.onnx").symlink_to("store/v2.onnx")
@@ -205,6 +212,7 @@ def test_another_models_data_beside_a_link_is_not_replaced(external, tmp_path):
         ("OUT.ORT", "end it in .onnx"),
     ],
 )
+@posix
 def test_a_bad_output_is_refused(tool, external, tmp_path, name, message):
     os.mkfifo(tmp_path / "pipe")
     os.mkfifo(tmp_path / "piped.onnx.data")
@@ -216,6 +224,7 @@ def test_a_bad_output_is_refused(tool, external, tmp_path, name, message):
     assert snapshot(tmp_path) == before
 
 
+@posix
 def test_a_terminal_is_no_model(external):
     with contextlib.ExitStack() as stack:
         ends = os.openpty()
@@ -227,6 +236,7 @@ def test_a_terminal_is_no_model(external):
             ortops.check(os.ttyname(ends[1]))
 
 
+@posix
 def test_a_model_from_a_pipe_is_checked(external, tmp_path):
     os.mkfifo(tmp_path / "pipe")
     content = onnx.load(external).SerializeToString()
@@ -264,6 +274,23 @@ def test_a_failure_leaves_no_partial_output(external, tmp_path, monkeypatch):
     assert snapshot(tmp_path) == before
 
 
+@pytest.mark.parametrize("name", ["out.onnx", "out.onnx.data"])
+def test_an_open_file_never_parts_a_model_from_its_data(external, tmp_path, monkeypatch, name):
+    def as_on_windows(path, target):
+        if tmp_path / name in (path, target):
+            raise PermissionError(13, "Access is denied")
+        return path.rename(target)
+
+    for own in ("out.onnx", "out.onnx.data"):
+        (tmp_path / own).write_bytes(b"earlier")
+    before = snapshot(tmp_path)
+    if os.name != "nt":
+        monkeypatch.setattr(Path, "replace", as_on_windows)
+    with (tmp_path / name).open("rb"), pytest.raises(PermissionError, match="cannot write"):
+        ortops.accelerate(external, tmp_path / "out.onnx")
+    assert snapshot(tmp_path) == before
+
+
 def signalled(number, after, call, *arguments):
     """Runs `call` in a process that gets a signal when the function `after` first returns."""
     code = f"""
@@ -289,22 +316,24 @@ COMMAND = "main(['accelerate', *sys.argv[1:]])"
 
 
 @pytest.mark.parametrize(
-    ("number", "after", "call"),
+    ("name", "after", "call"),
     [
-        (signal.SIGTERM, "onnx.save_model", COMMAND),
-        (signal.SIGHUP, "onnx.save_model", COMMAND),
-        (signal.SIGINT, "onnx.save_model", COMMAND),
-        (signal.SIGINT, "onnx.load_model_from_string", COMMAND),
-        (signal.SIGTERM, "onnx.save_model", "ortops.accelerate(*sys.argv[1:])"),
+        ("SIGTERM", "onnx.save_model", COMMAND),
+        ("SIGHUP", "onnx.save_model", COMMAND),
+        ("SIGINT", "onnx.save_model", COMMAND),
+        ("SIGINT", "onnx.load_model_from_string", COMMAND),
+        ("SIGTERM", "onnx.save_model", "ortops.accelerate(*sys.argv[1:])"),
     ],
 )
-def test_a_signal_leaves_nothing_behind(external, tmp_path, number, after, call):
+@posix
+def test_a_signal_leaves_nothing_behind(external, tmp_path, name, after, call):
     (tmp_path / "out.onnx").write_bytes(b"earlier")
     before = snapshot(tmp_path)
-    signalled(number, after, call, external, tmp_path / "out.onnx")
+    signalled(signal.Signals[name], after, call, external, tmp_path / "out.onnx")
     assert snapshot(tmp_path) == before
 
 
+@posix
 def test_a_signal_never_parts_a_model_from_its_data(external, tmp_path):
     signalled(signal.SIGTERM, "pathlib.Path.replace", COMMAND, external, tmp_path / "out.onnx")
     assert_runs_like(tmp_path / "out.onnx", run(external))

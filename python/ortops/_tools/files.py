@@ -1,7 +1,9 @@
 """Reads and writes ONNX files."""
 
 import os
+import shutil
 import tempfile
+import uuid
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -40,11 +42,31 @@ def load_structure(path: Path) -> ModelProto:
 @contextmanager
 def scratch_folder(parent: Path | None = None) -> Iterator[Path]:
     """It is removed even if a signal ends the process."""
-    with (
-        _signals.cleaning_up_first(),
-        tempfile.TemporaryDirectory(dir=parent, prefix=".ortops-") as folder,
-    ):
-        yield Path(folder)
+    folder = Path(parent or tempfile.gettempdir(), f".ortops-{uuid.uuid4().hex}")
+    with _signals.cleaning_up_first():
+        try:
+            # On Windows, a file that is made in a private folder stays private when it moves out.
+            folder.mkdir(0o777 if parent else 0o700)
+            yield folder
+        finally:
+            shutil.rmtree(folder, ignore_errors=True)
+
+
+def _put_in_place(moves: dict[Path, Path]) -> None:
+    """`moves` has the finished file for each path, with the model's last."""
+    *others, (model, finished) = moves.items()
+    aside = finished.with_name(f"old-{finished.name}")
+    # Windows replaces no file that is open. The old model moves first: if it is open, its data is
+    # not yet touched; and if its data is open, it moves back.
+    if others and model.exists():
+        model.replace(aside)
+    try:
+        for path, own in moves.items():
+            own.replace(path)
+    except OSError:
+        if aside.exists():
+            aside.replace(model)
+        raise
 
 
 def _check_replaceable(path: Path, inputs: list[Path]) -> None:
@@ -107,7 +129,6 @@ class Destination:
                 moves[self.file] = staged(self.file)
                 onnx.save_model(model, moves[self.file], format="protobuf")
                 with _signals.uninterrupted():
-                    for path, finished in moves.items():
-                        finished.replace(path)
+                    _put_in_place(moves)
         except OSError as error:
             raise type(error)(f"cannot write {self.target}: {error.strerror}") from None
