@@ -11,24 +11,34 @@ CUDA_ARCHITECTURES ?= 90
 
 .PHONY: install demo test test-native bench refit lint format reference fuzz wheels gpu-build gpu-check check-all
 
-$(VENV)/.ready: requirements-dev.txt .python-version
+$(VENV)/.demo: requirements-demo.txt .python-version
+	@echo 'Installing PyTorch, ONNX Runtime and the build tools in $(VENV). This takes a few minutes.'
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install --quiet -r requirements-dev.txt
-	@# Only files inside these are used. The requirements of the first two conflict with PyTorch's,
-	@# and the third has no wheel after Python 3.13.
+	$(BIN)/pip install --quiet -r requirements-demo.txt
+	@# Only the xsimd headers inside it are used, and its requirements conflict with PyTorch's.
 	$(BIN)/pip install --quiet --no-deps 'pythran==0.19.*'
+	touch $@
+
+$(VENV)/.ready: $(VENV)/.demo requirements-dev.txt
+	$(BIN)/pip install --quiet -r requirements-dev.txt
+	@# Only the libraries inside these are used. The requirements of the first conflict with
+	@# PyTorch's, and the second has no wheel after Python 3.13.
 	-$(BIN)/pip install --quiet --no-deps mmdeploy==1.3.1
 	$(BIN)/pip install --quiet --no-deps --upgrade --python-version 3.13 --only-binary :all: \
 	  --target $(VENV)/extensions onnxruntime-extensions
 	touch $@
 
+INSTALL = $(BIN)/pip install --quiet --no-deps --no-build-isolation --editable .
+
 install: $(VENV)/.ready
-	$(BIN)/pip install --quiet --no-deps --no-build-isolation --editable . \
-	  -Cbuild-dir=build/dev -Ccmake.define.ORTOPS_WERROR=ON \
+	$(INSTALL) -Cbuild-dir=build/dev -Ccmake.define.ORTOPS_WERROR=ON \
 	  '-Ccmake.define.CMAKE_CUDA_ARCHITECTURES=$(CUDA_ARCHITECTURES)'
 
-demo: install
-	$(BIN)/python examples/demo.py $(if $(IMAGE),"$$IMAGE")
+demo: $(VENV)/.demo
+	@echo 'Building the CPU kernels. The first time, this takes a few minutes.'
+	@$(INSTALL) -Cbuild-dir=build/demo -Ccmake.define.ORTOPS_CUDA=OFF
+	@echo 'Exporting a model with the four operators, and running it on a photograph.'
+	@$(BIN)/python examples/demo.py $(if $(IMAGE),"$$IMAGE")
 
 test: install
 	$(BIN)/pytest -n 2 --dist loadfile

@@ -18,11 +18,16 @@ def port_row(kind: str, port: Port) -> str:
     return f"| {kind} `{port.name}` | {', '.join(filter(None, [shape, *notes]))} | {port.doc} |"
 
 
+def listed(words: list[str], conjunction: str) -> str:
+    return f" {conjunction} ".join(filter(None, [", ".join(words[:-1]), words[-1]]))
+
+
 def tables(schema: Schema) -> str:
-    domains = " and ".join(f"`{domain}`" for domain in schema.domains)
-    types = ", ".join(dtype.name.lower() for dtype in schema.feature_types)
+    domains = listed([f"`{domain}`" for domain in schema.domains], "and")
+    noun = "domains" if len(schema.domains) > 1 else "domain"
+    types = listed([dtype.name.lower() for dtype in schema.feature_types], "or")
     lines = [
-        f"{schema.doc} Domain {domains}; {types}.",
+        f"{schema.doc} It is in the {noun} {domains}, and takes {types}.",
         "",
         "| | Takes | Meaning |",
         "|---|---|---|",

@@ -95,6 +95,12 @@ def test_choosing_domains(by_entry):
         ortops.InferenceSession(theirs, options)
 
 
+def test_the_manual_quotes_what_a_session_without_the_library_says():
+    (quoted,) = re.findall(r"^    (Fatal.*)", (ROOT / "docs/deployment.md").read_text(), re.M)
+    with pytest.raises(Exception, match=re.escape(quoted)):
+        onnxruntime.InferenceSession(model_of(GOLDEN.case).SerializeToString(), session_options())
+
+
 def test_an_unknown_domain_is_an_error():
     with pytest.raises(Exception, match="but the domains are mmcv,mmdeploy,ortops"):
         ortops.register(session_options(), domains=["mmdet"])

@@ -13,7 +13,16 @@ import ortops
 from support.cases import ROOT, assert_close, assert_outputs, load_golden
 from support.commands import run
 from support.lowering import lowered, plain_session
-from support.models import feeds, make_model, model_of, node_of, openmmlab_detector, value_info
+from support.models import (
+    between_convolutions,
+    feeds,
+    make_model,
+    model_of,
+    node_of,
+    openmmlab_detector,
+    value_info,
+)
+from support.random_cases import Draw
 
 ALIGN = load_golden("RRoIAlign/mxnet_text_strip")
 POOL = load_golden("RoIPool/caffe2_basic")
@@ -116,6 +125,20 @@ def test_what_has_no_standard_form_is_named_and_nothing_is_written(case, reason,
         ortops.lower(tmp_path / "in.onnx", tmp_path / "out.onnx")
     assert len(raised.value.left) == 1
     assert (tmp_path / "out.onnx").read_bytes() == b"earlier"
+
+
+@pytest.mark.parametrize("converts_to", ["float16", "int8"])
+def test_a_converted_model(converts_to, tmp_path):
+    weights = Draw(0, np.float32).normal(*[ALIGN.case.inputs[0].shape[1]] * 2, 1, 1) / 2
+    source, converted, inputs = tmp_path / "in.onnx", tmp_path / "out.onnx", feeds(ALIGN.case)
+    onnx.save(between_convolutions(ALIGN.case, weights), source)
+    if converts_to == "int8":
+        ortops.quantize(source, converted, [inputs])
+    else:
+        ortops.to_float16(source, converted)
+    (want,) = ortops.InferenceSession(converted).run(None, inputs)
+    # A value that lies between two steps of either type may take the other.
+    assert_close(plain_session(lowered(onnx.load(converted))).run(None, inputs)[0], want, 0.05)
 
 
 @pytest.mark.parametrize("name", ["cornernet", "oriented_rcnn"])

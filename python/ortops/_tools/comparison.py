@@ -117,15 +117,16 @@ def _compare(paths: tuple[Path, Path], given: Feeds | None, device: Device) -> C
     times: tuple[list[float], list[float]] = [], []
     with tqdm(total=_ROUNDS + 2, desc="Comparing", leave=False, disable=None) as progress:
         before, after = (session.run(None, feeds) for session in sessions)
+        progress.update()
         for _ in range(_ROUNDS):
-            progress.update()
             # They take turns, so that they meet the same noise.
             for session, own in zip(sessions, times, strict=True):
                 start = time.perf_counter()
                 session.run(None, feeds)
                 own.append(time.perf_counter() - start)
-        progress.update()
+            progress.update()
         shares = operator_shares(paths[1], device, feeds)
+        progress.update()
     names = [port.name for port in sessions[0].get_outputs()]
     differences = dict(zip(names, map(_difference, before, after), strict=True))
     return Comparison(

@@ -24,6 +24,10 @@ ORTOPS_INLINE Vec<T> load(const T* from) {
 
 template <class T>
 ORTOPS_INLINE void store(T* to, Vec<T> value) {
+#if defined(__clang__) && defined(__GNUC__) && XSIMD_WITH_AVX2 && !XSIMD_WITH_AVX512BW
+  // Clang would make a masked store of a choice between old and new, which is slow on AMD.
+  asm("" : "+x"(value.data));
+#endif
   value.store_unaligned(to);
 }
 
