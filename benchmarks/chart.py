@@ -22,7 +22,7 @@ def draw(results: list[Result], path: Path) -> None:
             np.arange(len(names)) + row * height, ratios - 1, height, left=1, label=label
         )
         axis.bar_label(bars, [f"{ratio:.1f}" for ratio in ratios], padding=2, fontsize=8)
-    axis.set(xscale="log", xlim=(1, 300), xlabel="Times as fast as the fastest peer")
+    axis.set(xscale="log", xlim=(1, 300), xlabel="The time of the fastest peer, divided by ours")
     axis.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
     axis.set_yticks(np.arange(len(names)) + 0.4 - height / 2, names)
     axis.invert_yaxis()

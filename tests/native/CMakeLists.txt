@@ -15,6 +15,12 @@ if(NOT ORTOPS_CUDA_SHIM)
   return()
 endif()
 
+# The sanitizers take minutes to compile into kernels, which is wasted on those that cannot run here.
+file(READ /proc/cpuinfo processor)
+if(TARGET ortops_avx512 AND NOT processor MATCHES "avx512bw")
+  target_compile_options(ortops_avx512 PRIVATE -fno-sanitize=all -Wno-unused-command-line-argument)
+endif()
+
 function(add_shimmed_kernels name root)
   list(TRANSFORM cuda_sources REPLACE "^${PROJECT_SOURCE_DIR}/ortops" "${root}")
   set_source_files_properties(${cuda_sources} PROPERTIES LANGUAGE CXX)

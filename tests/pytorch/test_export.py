@@ -4,6 +4,7 @@ import torch
 
 from ortops import export as ops
 from support.exporting import EXPORTERS, assert_matches_eager, custom_nodes, default_exporter
+from support.lowering import lowered
 from support.torch_cases import FUNCTIONS, Call, boxes, features
 
 OTHER_SIZES = [(1, 14, 7, 9), (3, 6, 20, 1), (2, 9, 11, 0)]
@@ -25,7 +26,8 @@ def test_one_node_that_runs_at_other_sizes(name, export):
     assert output.elem_type == onnx.TensorProto.FLOAT
     sides = [None, None] if name in ("corner_pool", "rotated_feature_align") else [3, 5]
     assert known == ([None, None, 12] if name == "attention" else [None, channels, *sides])
-    assert_matches_eager(model, function.module(), *(function.inputs(*s) for s in OTHER_SIZES))
+    for own in [model, lowered(model)] if export is default_exporter else [model]:
+        assert_matches_eager(own, function.module(), *(function.inputs(*s) for s in OTHER_SIZES))
 
 
 @pytest.mark.parametrize("name", FUNCTIONS)

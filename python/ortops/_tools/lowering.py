@@ -75,7 +75,7 @@ def lower(input: PathLike, output: PathLike) -> Lowering:
     at all. Raises OSError or ValueError if a file cannot be read or written.
     """
     require("onnx_ir")
-    require("onnxscript")
+    require("onnxscript", (0, 7))
     from ortops._tools.rewriting.driver import rewritten
     from ortops._tools.rewriting.forms import RULE
 
