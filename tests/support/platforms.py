@@ -1,5 +1,6 @@
 """Clean installs of a wheel on the platforms that one Linux machine can imitate."""
 
+import os
 import sys
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -41,10 +42,23 @@ def _conda(prefix, name):
     run("micromamba", "create", "-y", "-p", prefix, *channel, f"python={PYTHON}", "pip")
 
 
+def _qemu(root):
+    """ONNX Runtime crashes on the host's /proc/cpuinfo, so this gives it a Cortex-A72's."""
+    fields = {"Features": "fp asimd", "CPU implementer": "0x41", "CPU architecture": 8}
+    fields |= {"CPU variant": "0x0", "CPU part": "0xd08", "CPU revision": 3}
+    lines = "".join(f"{name}\t: {value}\n" for name, value in fields.items())
+    (root / "proc").mkdir(parents=True)
+    (root / "proc/cpuinfo").write_text(
+        "".join(f"processor\t: {core}\n{lines}\n" for core in range(os.cpu_count()))
+    )
+    (root / "lib").symlink_to("/usr/aarch64-linux-gnu/lib")
+    return ["qemu-aarch64", "-cpu", "cortex-a72", "-L", root]
+
+
 def linux(folder, machine):
     """aarch64 runs under qemu."""
     _conda(folder, {"x86_64": "linux-64", "aarch64": "linux-aarch64"}[machine])
-    emulator = ["qemu-aarch64", "-L", "/usr/aarch64-linux-gnu"] * (machine == "aarch64")
+    emulator = _qemu(folder / "root") if machine == "aarch64" else []
     tags = [f"manylinux_2_{minor}_{machine}" for minor in range(17, 29)]
     packages = folder / "lib" / f"python{PYTHON}" / "site-packages"
     return Platform(
