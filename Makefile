@@ -77,9 +77,9 @@ $(WHEEL_TOOLS)/.ready: .python-version
 # The sdist, and a CPU wheel for each platform, in dist/.
 wheels: export PATH := $(WHEEL_TOOLS)/bin:$(PATH)
 wheels: $(WHEEL_TOOLS)/.ready
-	python -m build --no-isolation --sdist
+	$(WHEEL_TOOLS)/bin/python -m build --no-isolation --sdist
 	for platform in $(PLATFORMS); do \
-	  python -m build --no-isolation --wheel -Cwheel.tags=py3-none-$$platform \
+	  $(WHEEL_TOOLS)/bin/python -m build --no-isolation --wheel -Cwheel.tags=py3-none-$$platform \
 	    -Cbuild-dir=build/wheels/$$platform -Ccmake.toolchain-file=cmake/zig.cmake \
 	    -Ccmake.define.WHEEL_PLATFORM=$$platform -Ccmake.define.ORTOPS_CUDA=OFF \
 	    -Cinstall.strip=false || exit; \

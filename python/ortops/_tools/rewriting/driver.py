@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from onnx_ir.passes.common import ShapeInferencePass
 
 from ortops._tools import external_data
-from ortops._tools.graphs import Changes, Finding, lists_all_weights, sites
+from ortops._tools.graphs import Changes, Finding, lists_all_weights, our_schema, sites
 from ortops._tools.schemas import register_schemas
 
 from .editor import Editor, Match, Rule
@@ -67,9 +67,10 @@ def rewritten(
     proto: onnx.ModelProto, source: Path | None, rules: Sequence[Rule], report: Changes
 ) -> onnx.ModelProto:
     """Adds to `report`. If no rule applies, the model is the one that was given."""
-    operators = {name.removeprefix("ours::") for rule in rules for name in rule.operators}
+    operators = {name for rule in rules for name in rule.operators}
     own_sites = [site for site in sites(proto, infers=False) if site.owner is proto]
-    if not any(site.node.op_type in operators for site in own_sites):
+    names = ("ours::" * bool(our_schema(site.node)) + site.node.op_type for site in own_sites)
+    if operators.isdisjoint(names):
         return proto
     try:
         if any(getattr(site.body, "sparse_initializer", None) for site in own_sites):
