@@ -1,6 +1,7 @@
 """Runs a photograph through all four operators, in PyTorch and in ONNX Runtime, and draws them."""
 
 import argparse
+import logging
 import statistics
 import timeit
 from collections.abc import Callable
@@ -129,6 +130,7 @@ def main() -> None:
     inputs, model = example_inputs(read_photograph(arguments.photograph)), Showcase().eval()
     arguments.out.mkdir(parents=True, exist_ok=True)
 
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)  # It warns if torchvision is absent.
     program = torch.onnx.export(model, inputs, verbose=False)
     program.save(arguments.out / "demo.onnx")
     session = ortops.InferenceSession(arguments.out / "demo.onnx")
