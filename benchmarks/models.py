@@ -42,9 +42,9 @@ def two_stages(name: str, path: Path) -> Feeds:
     return {"image": IMAGE.numpy()}
 
 
-def one_stage(name: str, path: Path) -> Feeds:
+def ssdlite(path: Path) -> Feeds:
     torch.manual_seed(0)
-    model = torchvision.models.get_model(name, weights_backbone=None)
+    model = torchvision.models.detection.ssdlite320_mobilenet_v3_large(weights_backbone=None)
     detectors.fit_batch_norms(model, torch.rand(2, 3, 320, 320))
     detectors.export(model.eval(), IMAGE, path)
     return {"image": IMAGE.numpy()}
@@ -71,8 +71,7 @@ MODELS = [
     Model("Mask R-CNN, ResNet-50", partial(two_stages, "maskrcnn_resnet50_fpn")),
     Model("Deformable DETR, ResNet-50", transformer("DeformableDetr", True), 1.5),
     Model("ResNet-50 with DCNv2", partial(batched, stock_models.resnet_with_dcn, True), 1.1),
-    Model("SSDlite", partial(one_stage, "ssdlite320_mobilenet_v3_large"), 2),
-    Model("RetinaNet, ResNet-50", partial(one_stage, "retinanet_resnet50_fpn")),
+    Model("SSDlite", ssdlite, 2),
     Model("RT-DETR", transformer("RTDetr", False)),
     Model("D-FINE", transformer("DFine", False)),
 ]
