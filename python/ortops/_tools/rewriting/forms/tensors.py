@@ -50,8 +50,8 @@ def recording(opset: int, new_value: Callable[[], ir.Value]) -> Iterator[list[ir
         _tape.reset(before)
         nodes += tape.nodes
         for node in nodes:
+            node.metadata_props.clear()  # Where onnxscript notes that an inference failed.
             # The sizes that a file declares may be stale, and the runtime would act on ours.
-            node.metadata_props.clear()
             for value in node.outputs:
                 value.shape = None
 
@@ -104,9 +104,6 @@ class Tensor:
 
     def __neg__(self) -> Tensor:
         return op.Neg(self)
-
-    def __invert__(self) -> Tensor:
-        return op.Not(self)
 
     def __bool__(self) -> bool:
         raise TypeError("a tensor has no value until the model runs")
